@@ -1,0 +1,1 @@
+"""The FPGA's end of the cable, in Amaranth."""

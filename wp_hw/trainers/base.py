@@ -1,0 +1,72 @@
+"""What every trainer is: an update rule and its state."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from wp_hw.arrays import Floats
+from wp_hw.meter import Meter
+from wp_hw.spec import Spec
+from wp_hw.state import Stateful
+
+
+class Trainer(Stateful, ABC):
+    """One method. `__init__` reads nothing; all that a run needs to go on is in attributes (see `Stateful`).
+
+    weights: its answer if the run ended now. The loop puts it on the grid.
+    error: its latest estimate of that answer's mean error, from readings already paid for. NaN until it has one.
+    converged: set when more measurements would not help; the run then ends.
+    warm: whether `meter.weights` are the user's `start` and so worth staying near, not a random draw.
+    """
+
+    @dataclass(frozen=True)
+    class Options:
+        pass
+
+    stops_by_itself: ClassVar[bool] = False
+    """If not, a run without a budget ends when `error` has stopped falling."""
+
+    def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
+        self.meter = meter
+        self.options = options
+        self.rng = rng
+        self.warm = warm
+        self.weights = meter.weights.copy()
+        self.error = math.nan
+        self.converged = False
+
+    @classmethod
+    def suited_to(cls, meter: Meter) -> type["Trainer"]:
+        """The class that runs this method on this device and data."""
+        return cls
+
+    @abstractmethod
+    def step(self) -> None:
+        """Do a little work, about `spec.burst` presentations at most, and at least one read.
+
+        A read may raise, when the budget is spent or the device is lost. The state must stay usable then.
+        """
+
+
+def random_weights(spec: Spec, rng: np.random.Generator, spread: float = 1.0) -> Floats:
+    """Starting weights about the middle of their range, smaller where a neuron has many inputs."""
+    if spec.layers is None:
+        # Without the wiring, the square root of the count stands in for a neuron's inputs.
+        fan_in = np.full(spec.n_weights, math.sqrt(spec.n_weights))
+    else:
+        fan_in = np.concatenate([np.full((n + 1) * neurons, n + 1.0) for n, neurons in pairwise(spec.layers)])
+    draw = rng.uniform(-1, 1, spec.n_weights) * np.sqrt(3 / fan_in)
+    return spec.grid.clip(centre(spec) + spread * spec.scale * draw)
+
+
+def centre(spec: Spec) -> Floats:
+    """Where each weight is taken to do nothing: 0, or the middle of limits that lie to one side of it."""
+    low, high = spec.grid.low, spec.grid.high
+    one_sided = (low >= 0) | (high <= 0)
+    reach = np.where(np.isfinite(high - low), (high - low) / 2, spec.scale)
+    inside = np.where(low >= 0, low, high) + np.where(low >= 0, reach, -reach)
+    return np.where(one_sided, inside, 0.0)
