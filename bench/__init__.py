@@ -1,0 +1,1 @@
+"""Benchmarks: speed, peers and the papers' tables."""
