@@ -1,0 +1,13 @@
+"""The default method."""
+
+from wp_hw.meter import Meter
+from wp_hw.trainers import trainer_class
+from wp_hw.trainers.base import Trainer
+
+
+class Auto(Trainer):
+    """Picks the rule that needs the fewest measurements on this device, and takes that rule's options."""
+
+    @classmethod
+    def suited_to(cls, meter: Meter) -> type[Trainer]:
+        return trainer_class("ng-mixed" if meter.inputs.size else "cma")
