@@ -1,0 +1,139 @@
+"""From what a user types after `--backend` to an open device."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from wp_hw.backends.rig_file import load_rig
+from wp_hw.errors import UsageError
+from wp_hw.network import BlackBoxNetwork
+
+Layers = tuple[int, ...] | None
+
+_RIG_FILE = re.compile(r"(?P<path>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE)
+_ADDRESS = re.compile(r"COM\d+$|/dev/|\\\\\.\\|\w+://|\w.*::", re.IGNORECASE)
+_RIG_KINDS = ("analog", "scpi", "spice")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A device that can be opened.
+
+    name: what finds it again from any folder.
+    factory: called as `factory(layers, seed, **options)`.
+    """
+
+    name: str
+    factory: Callable[..., Any]
+    option_names: tuple[str, ...] = ()
+
+    def open(self, layers: Layers, seed: int = 0, /, **options: Any) -> BlackBoxNetwork:
+        if unknown := [name for name in options if name not in self.option_names]:
+            known = ", ".join(self.option_names) or "none"
+            raise UsageError(f"backend {self.name} has no option {unknown[0]!r}. Its options: {known}")
+        network = self.factory(layers, seed, **options)
+        if not isinstance(network, BlackBoxNetwork):
+            raise UsageError(f"backend {self.name} must be a wp_hw.BlackBoxNetwork, not a {type(network).__name__}")
+        if not hasattr(network, "spec"):
+            network.close()
+            raise UsageError(f"{type(network).__name__}.__init__ must call super().__init__(wp_hw.Spec(...))")
+        return network
+
+
+def open_backend(name: str, layers: Layers, seed: int = 0, **options: Any) -> BlackBoxNetwork:
+    """Open any `--backend`. `layers` are a wish: a device whose wiring is fixed keeps its own."""
+    return find_backend(name).open(layers, seed, **options)
+
+
+def find_backend(name: str) -> Backend:
+    """Work out what `name` means, without opening the device."""
+    installed = entry_points(group="wp_hw.backends")
+    if name in installed.names:
+        factory = installed[name].load()
+        return Backend(name, factory, tuple(getattr(factory, "option_names", ())))
+    if match := _RIG_FILE.fullmatch(name):
+        return _python_rig(Path(match["path"]).expanduser(), match["name"] or "")
+    if name.lower().endswith(".toml"):
+        return _toml_rig(Path(name).expanduser())
+    if _ADDRESS.match(name) or "/" in name or Path(name).is_char_device():
+        return _board(name)
+    raise UsageError(
+        f"there is no backend {name!r}. Give one of {', '.join(sorted(installed.names))}; a serial port such as COM3 "
+        "or /dev/ttyACM0 (wp-hw ports lists them); a pyserial URL; a VISA resource; my_rig.py:MyRig; or a TOML file."
+    )
+
+
+def _board(address: str) -> Backend:
+    from wp_hw.backends.board import connect
+
+    def factory(layers: Layers, seed: int, **options: Any) -> BlackBoxNetwork:
+        return connect(address, layers=layers, **options)
+
+    return Backend(address, factory, getattr(connect, "option_names", None) or _keywords(connect, "address", "layers"))
+
+
+def _python_rig(path: Path, name: str) -> Backend:
+    """The rig's keyword arguments are its options. It is given `layers` and `seed` if it asks for them."""
+    rig = load_rig(path, name)
+    signature = inspect.signature(rig)
+
+    def factory(layers: Layers, seed: int, **options: Any) -> Any:
+        offered = {"layers": layers, "seed": seed}
+        options |= {key: value for key, value in offered.items() if key in signature.parameters and value is not None}
+        try:
+            signature.bind(**options)
+        except TypeError as error:
+            raise UsageError(f"{rig.__name__} in {path}: {error}. Give it with --set NAME=VALUE.") from None
+        return rig(**options)
+
+    return Backend(f"{path.resolve()}:{name or rig.__name__}", factory, _keywords(rig, "layers", "seed"))
+
+
+def _keywords(function: Callable[..., Any], *taken: str) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and name not in taken
+    )
+
+
+def _toml_rig(path: Path) -> Backend:
+    table = _read_toml(path)
+    kind = table.get("kind")
+    if kind not in _RIG_KINDS:
+        found = "has no kind" if kind is None else f"has kind = {kind!r}"
+        raise UsageError(f'{path} {found}. Its first line must be kind = "analog", "scpi" or "spice".')
+    if kind != "analog":
+        open_rig = resolve_name(f"wp_hw.backends.{kind}:open_rig")
+        return Backend(str(path.resolve()), lambda layers, seed: open_rig(table, path.resolve().parent, seed))
+
+    chip = find_backend("analog")
+    settings = {key: value for key, value in table.items() if key not in ("kind", "layers", "seed")}
+    if not isinstance(table.get("seed", 0), int) or table.get("seed", 0) < 0:
+        raise UsageError(f"{path}: seed must be a whole number, 0 or more, not {table['seed']!r}")
+
+    def factory(layers: Layers, seed: int, **options: Any) -> BlackBoxNetwork:
+        try:
+            return chip.open(table.get("layers", layers), table.get("seed", seed), **(settings | options))
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+
+    return Backend(str(path.resolve()), factory, chip.option_names)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read the rig file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None

@@ -1,0 +1,71 @@
+"""The `wp-hw` command. Each subcommand is the function `command` of a module here, and imports what it needs late."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from wp_hw.cli.mistakes import explain
+
+COMMANDS: list[str] = [
+    # One module a line, in the order of --help.
+]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: 0 on success, 1 or 2 on an error, 128 + the signal's number when stopped."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # users' labels need not fit the terminal's code page
+    # Left at their defaults, these would end the process without closing the backend.
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    before = {number: signal.signal(number, _exit) for number in endings if signal.getsignal(number) == signal.SIG_DFL}
+    try:
+        typer.main.get_command(_application(arguments)).main(arguments, prog_name="wp-hw")
+    except Exception as error:
+        message = explain(error)
+        if message is None or os.environ.get("WP_HW_TRACEBACK"):
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _exit(number: int, frame: object) -> None:
+    sys.exit(128 + number)
+
+
+def _application(arguments: list[str]) -> typer.Typer:
+    # Help laid out by rich would take longer to print than Numba takes to import.
+    application = typer.Typer(
+        rich_markup_mode=None,
+        add_completion=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    application.callback()(_overview)
+    for name in [arguments[0]] if arguments and arguments[0] in COMMANDS else COMMANDS:
+        application.command(name)(import_module(f"{__name__}.{name}").command)
+    return application
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"wp-hw {version('wp_hw')}")
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Train neural networks on hardware by weight perturbation. Start with: wp-hw demo"""

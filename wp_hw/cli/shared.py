@@ -1,0 +1,102 @@
+"""Options that several commands take, and their parsing."""
+
+import ast
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from wp_hw.errors import UsageError
+from wp_hw.trainers import METHODS
+
+BACKEND_HELP = (
+    "simulator, analog, a simulated board (virtual, uno, cortex-m, fpga), a serial port, a pyserial URL, "
+    "a VISA resource, my_rig.py:MyRig, or a rig's TOML file."
+)
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="and, xor, parity4, circle, iris, or a CSV, TSV, xlsx or npz file.")
+]
+Backend = Annotated[str, typer.Option("--backend", metavar="B", help=BACKEND_HELP)]
+Hidden = Annotated[
+    str | None,
+    typer.Option("--hidden", metavar="N[,N]", help="Hidden layers' sizes, 0 for none. Default: chosen for the data."),
+]
+Method = Annotated[str, typer.Option("--method", metavar="M", help=", ".join(METHODS) + ".")]
+Epochs = Annotated[
+    float | None,
+    typer.Option("--epochs", metavar="N", help="Budget: presentations, in multiples of the training rows."),
+]
+MaxWrites = Annotated[int | None, typer.Option("--max-writes", metavar="N", help="Budget: weights changed.")]
+MaxSeconds = Annotated[float | None, typer.Option("--max-seconds", metavar="S", help="Budget: training time.")]
+Target = Annotated[
+    str | None,
+    typer.Option("--target", metavar="COLUMN", help="The column to learn: a name, or a number from 1. Default: last."),
+]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seeds the trainer and any emulated chip.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="An option of the method or the backend. May be repeated."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+
+def parse_hidden(text: str | None) -> tuple[int, ...] | None:
+    """`--hidden` as layer sizes: None if it was not given, and () for 0."""
+    if text is None:
+        return None
+    if text.strip() == "0":
+        return ()
+    sizes = [size.strip() for size in text.split(",")]
+    if not all(size.isdecimal() and len(size) < 10 and int(size) > 0 for size in sizes):
+        raise UsageError(f"--hidden takes sizes such as 4 or 8,4 (or 0 for no hidden layer), not {text!r}")
+    return tuple(int(size) for size in sizes)
+
+
+def parse_value(text: str) -> Any:
+    """A number, true, false, none or a list such as 1,2; anything else stays text."""
+    words = {"true": True, "false": False, "none": None, "inf": float("inf")}
+    if text.lower() in words:
+        return words[text.lower()]
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return text
+    items = value if isinstance(value, list | tuple) else [value]
+    return value if all(isinstance(item, int | float | str) for item in items) else text
+
+
+def parse_set(assignments: Sequence[str] | None) -> dict[str, Any]:
+    """Every `--set NAME=VALUE`. In a name, a hyphen stands for an underscore."""
+    values = {}
+    for assignment in assignments or ():
+        name, equals, text = assignment.partition("=")
+        if not equals or not name.strip():
+            raise UsageError(f"--set takes NAME=VALUE, not {assignment!r}")
+        values[name.strip().replace("-", "_")] = parse_value(text.strip())
+    return values
+
+
+def route_set(assignments: Sequence[str] | None, method: str, backend: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The `--set` values as (the method's options, the backend's). `method.NAME` or `backend.NAME` picks one."""
+    from wp_hw.backends.registry import find_backend
+    from wp_hw.options import option_names
+    from wp_hw.trainers import trainer_class
+
+    method_names = option_names(trainer_class(method).Options)
+    routed: dict[str, dict[str, Any]] = {"method": {}, "backend": {}}
+    if assignments:
+        known = {"method": method_names, "backend": list(find_backend(backend).option_names)}
+        for full_name, value in parse_set(assignments).items():
+            prefix, _, name = full_name.rpartition(".")
+            owners = [owner for owner in known if name in known[owner] and prefix in ("", owner)]
+            if not owners:
+                raise UsageError(
+                    f"--set {full_name}: there is no such option.\n"
+                    f"  method {method}: {', '.join(known['method']) or 'none'}\n"
+                    f"  backend {backend}: {', '.join(known['backend']) or 'none'}"
+                )
+            if len(owners) > 1:
+                raise UsageError(f"both the method and the backend have {name}: say method.{name} or backend.{name}")
+            routed[owners[0]][name] = value
+    return routed["method"], routed["backend"]
