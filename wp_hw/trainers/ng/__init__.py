@@ -1,0 +1,1 @@
+"""Numerical gradient, after Duch and Kordos, "Multilayer Perceptron Trained with Numerical Gradient"."""

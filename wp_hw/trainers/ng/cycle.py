@@ -1,0 +1,272 @@
+"""The training cycle that all variants share: probe each weight, form V, move along it.
+
+Probes and distances are in units of `Spec.scale`, the paper's 1/slope.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from wp_hw.arrays import Floats, Ints
+from wp_hw.meter import BudgetSpent, Meter
+from wp_hw.options import require
+from wp_hw.trainers.base import Trainer, centre, random_weights
+from wp_hw.trainers.ng.readings import Readings
+from wp_hw.trainers.ng.speedups import Freezer, Parts, boundary_rows
+from wp_hw.trainers.ng.stopping import Stall, is_truth_table, table_is_learned
+
+LARGEST_PROBE = 4.0
+TABLE_RESTARTS = 20
+# What a cycle reads beside its probes, about: the unmoved error twice, and a line search.
+OTHER_READS = 8
+# A small budget is spread over this many cycles, on parts of at least this many rows.
+FEWEST_CYCLES = 12
+FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True)
+class CycleOptions:
+    """See docs/ng.md."""
+
+    exponent: float = 1.0
+    parts: int = 1
+    momentum: float = 0.0
+    boundary: bool = False
+    boundary_share: float = 0.9
+    freeze: bool = False
+    min_dw: float = 0.002
+    restarts: int | None = None
+    patience: int = 8
+    tolerance: float = 0.02
+
+    def __post_init__(self) -> None:
+        for name in ("exponent", "parts", "min_dw", "patience", "probe", "max_move", "eta"):
+            value = getattr(self, name, None)
+            require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
+        for name in ("momentum", "tolerance", "restarts", "parabolas"):
+            value = getattr(self, name, None)
+            require(value is None or 0 <= value < math.inf, f"{name} must be 0 or more, not {value}")
+        require(0 < self.boundary_share <= 1, f"boundary_share must be above 0 and at most 1: {self.boundary_share}")
+
+
+class NumericalGradient(Trainer):
+    """A variant says how far to go along V, in `_move` and `_arrive`, and ends the cycle with `_land`.
+
+    position: the descent's weights, in full precision, so that moves below the grid's step add up.
+    phase: the name of the method that takes the readings under way.
+    """
+
+    stops_by_itself = True
+    two_sided: ClassVar[bool] = True
+
+    def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
+        super().__init__(meter, options, rng, warm)
+        self.readings = Readings(meter)
+        self.parts = Parts(meter.n_rows, max(options.parts, self._parts_for_budget()))
+        self.freezer = Freezer(len(self.weights), options.min_dw)
+        self.stall = Stall(options.patience * min(self.parts.count, 4), options.tolerance)
+        self.on_table = is_truth_table(meter)
+        usual_restarts = TABLE_RESTARTS if self.on_table and not warm else 0
+        self.restarts_left = usual_restarts if options.restarts is None else options.restarts
+        self.kept_weights, self.kept_error = self.weights, math.inf
+        self.untrained_error = math.inf
+        self.noise_variance = 0.0
+        self.cycles = 0
+        self.phase = ""
+        self._descend_from(self.weights)
+
+    def step(self) -> None:
+        until = self.meter.cost.presentations + self.meter.spec.burst
+        if not self.phase:
+            self._begin_cycle()
+        while self.phase and self.readings.advance(until):
+            getattr(self, self.phase)(self.readings.values)
+
+    @abstractmethod
+    def _move(self) -> None:
+        """Go along `self.direction`, which is not zero."""
+
+    @abstractmethod
+    def _arrive(self, errors: Floats) -> None:
+        """Take the reading that `_read_at` asked for."""
+
+    @abstractmethod
+    def _adapt_probe(self, distance: float) -> None:
+        """Set `self.probe` for the next cycle, after a move of `distance`."""
+
+    def _descend_from(self, weights: Floats) -> None:
+        self.position = self.origin = weights
+        self.position_error = math.nan
+        self.previous_v = np.zeros(len(weights))
+        self.probe: float = self.options.probe
+        self.least_probe = 0.0
+        self.failures = self.descent_cycles = 0
+        self.stall.reset()
+        self.freezer.thaw()
+
+    def _parts_for_budget(self) -> int:
+        meter = self.meter
+        whole_cycle = ((1 + self.two_sided) * len(meter.free) + OTHER_READS) * meter.n_rows
+        if meter.remaining >= FEWEST_CYCLES * whole_cycle:
+            return 1
+        return min(math.ceil(FEWEST_CYCLES * whole_cycle / max(meter.remaining, 1)), meter.n_rows // FEWEST_ROWS)
+
+    def _begin_cycle(self) -> None:
+        self.meter.write(self.position)
+        self.rows = self.parts.deal(self.rng)
+        # After a cycle that found nothing, the rows left out may be the reason.
+        if self.options.boundary and not self.failures and len(self.rows) > FEWEST_ROWS:
+            self.readings.ask_each_row(self.rows)
+            self.phase = "_probe_boundary"
+        else:
+            self.start_error = math.nan
+            self._probe(self.rows)
+
+    def _probe_boundary(self, errors: Floats) -> None:
+        self.start_error = float(errors.mean())
+        self._probe(self.rows[boundary_rows(errors, self.options.boundary_share)])
+
+    def _probe(self, rows: Ints) -> None:
+        meter = self.meter
+        indices = self._affordable(self.freezer.awake(meter.free), len(rows))
+        sizes = max(self.probe, self.least_probe) * meter.spec.scale[indices]
+        if self.two_sided:
+            sizes = np.maximum(sizes, meter.grid.step[indices])
+            indices, held = np.tile(indices, 2), np.tile(meter.weights[indices], 2)
+            deltas = meter.grid.snap(held + np.concatenate([sizes, -sizes]), indices) - held
+            indices, deltas = indices[deltas != 0], deltas[deltas != 0]
+        else:
+            deltas = meter.grid.nudge(meter.weights, indices, sizes)
+        # The unmoved error is read first and last: the difference is the device's noise and drift.
+        ends = meter.free[:1]
+        self.readings.ask_probes(np.concatenate([ends, indices, ends]), np.concatenate([[0], deltas, [0]]), rows)
+        self.phase = "_form_direction"
+
+    def _affordable(self, indices: Ints, n_rows: int) -> Ints:
+        """As many of the weights as leave enough of the budgets to use what their probes say."""
+        meter, sides = self.meter, 1 + self.two_sided
+        by_reads = (meter.remaining - OTHER_READS * len(self.rows)) / (sides * n_rows)
+        by_writes = (meter.max_writes - meter.cost.writes - 2 * len(meter.free)) / (2 * sides + 2 * OTHER_READS)
+        count = min(by_reads, by_writes)
+        if count < 1:
+            raise BudgetSpent("epochs" if by_reads < 1 else "max_writes")
+        return indices if count >= len(indices) else np.sort(self.rng.choice(indices, int(count), replace=False))
+
+    def _form_direction(self, errors: Floats) -> None:
+        unmoved = float(errors[0] + errors[-1]) / 2
+        if math.isnan(self.start_error):
+            self.start_error = unmoved
+        if not self.descent_cycles:
+            self.position_error = self.start_error
+            self.untrained_error = min(self.untrained_error, self.start_error)
+        indices, deltas, gains = self.readings.indices[1:-1], self.readings.settings[1:-1], unmoved - errors[1:-1]
+        self._keep_probe_above_noise(gains, float(errors[0] - errors[-1]))
+        v = np.zeros(len(self.position))
+        if self.two_sided:
+            # In rising order, so that a weight's better side is written last.
+            order = np.argsort(gains, kind="stable")
+            v[indices[order]] = (np.sign(deltas) * np.maximum(gains, 0))[order]
+        else:
+            v[indices] = gains * self.meter.spec.scale[indices] / np.where(deltas == 0, np.inf, deltas)
+            v[
+                ((v > 0) & (self.position >= self.meter.grid.high)) | ((v < 0) & (self.position <= self.meter.grid.low))
+            ] = 0
+        v = self._shaped(v, unmoved)
+        momentum = 0.0 if self.failures else self.options.momentum
+        self.direction = (1 + momentum) * v + momentum * self.previous_v
+        self.previous_v = v
+        if self.direction.any():
+            self._move()
+        else:
+            self._land(self.position, self.start_error)
+
+    def _shaped(self, gains: Floats, error: float) -> Floats:
+        """V = eta * (gain / error) ** n, with the eta that makes it one unit long."""
+        if not gains.any():
+            return gains
+        v = np.sign(gains) * (np.abs(gains) / np.abs(gains).max()) ** self.options.exponent
+        return v / np.linalg.norm(v)
+
+    def _keep_probe_above_noise(self, gains: Floats, disagreement: float) -> None:
+        self.noise_variance += (disagreement**2 / 2 - self.noise_variance) / min(self.cycles + 1, 4)
+        signal_variance = float(np.mean(gains**2)) if len(gains) else 0.0
+        used = max(self.probe, self.least_probe)
+        if signal_variance == 0:
+            self.least_probe = min(max(4 * used, 0.1), LARGEST_PROBE)
+        else:
+            # The probe whose effect would be about five times the noise.
+            self.least_probe = min(5 * used * math.sqrt(self.noise_variance / signal_variance), 0.5)
+
+    def _along(self, distance: float) -> Floats:
+        return self.meter.grid.clip(self.position + distance * self.direction * self.meter.spec.scale)
+
+    def _read_at(self, distance: float) -> None:
+        self.readings.ask_trials(self._along(distance)[None], self.rows)
+        self.phase = "_arrive"
+
+    def _shortest_distance(self) -> float:
+        """How far along the direction the first weight has moved by a step of its grid."""
+        moving = np.flatnonzero(self.direction)
+        return float(np.min(self.meter.grid.step[moving] / np.abs(self.direction * self.meter.spec.scale)[moving]))
+
+    def _land(self, weights: Floats, error: float) -> None:
+        """End the cycle at `weights`, whose error on the cycle's rows is `error`."""
+        scale = self.meter.spec.scale
+        moves = (weights - self.position) / scale
+        self.position, self.landed_error = weights, error
+        self.failures = 0 if moves.any() else self.failures + 1
+        self._adapt_probe(float(np.linalg.norm(moves)))
+        if self.options.freeze and self.failures:
+            self.freezer.thaw()
+        elif self.options.freeze:
+            frozen = self.freezer.record(moves)
+            unchanged = frozen[np.abs(weights - self.origin)[frozen] < self.options.min_dw * scale[frozen]]
+            if len(unchanged) and not self.warm:
+                zeroed = weights.copy()
+                zeroed[unchanged] = centre(self.meter.spec)[unchanged]
+                self.readings.ask_trials(self.meter.grid.clip(zeroed)[None], self.rows)
+                self.phase = "_zero_if_harmless"
+                return
+        self._end_cycle()
+
+    def _zero_if_harmless(self, errors: Floats) -> None:
+        if errors[0] <= self.landed_error + 0.1 * abs(self.start_error - self.landed_error):
+            self.position, self.landed_error = self.readings.settings[0], float(errors[0])
+        self._end_cycle()
+
+    def _end_cycle(self) -> None:
+        self.phase = ""
+        self.cycles += 1
+        self.descent_cycles += 1
+        if self.parts.count == 1:
+            self.position_error = self.landed_error
+        else:
+            # A part's error flatters the weights that were just fitted to it; its error before that does not.
+            self.position_error += (self.start_error - self.position_error) / min(self.parts.count, 8)
+        if self.position_error <= self.kept_error:
+            self.weights, self.error = self.position, self.position_error
+        else:
+            self.weights, self.error = self.kept_weights, self.kept_error
+        self._after_cycle()
+
+    def _after_cycle(self) -> None:
+        if self.stall.reached(self.start_error, self.position_error):
+            self._keep()
+            self._descend_again()
+
+    def _keep(self) -> None:
+        self.kept_weights, self.kept_error = self.weights, self.error
+
+    @property
+    def _learned(self) -> bool:
+        return self.on_table and table_is_learned(self.error, self.untrained_error, self.meter.n_rows)
+
+    def _descend_again(self) -> None:
+        if self._learned or not self.restarts_left:
+            self.converged = True
+        else:
+            self.restarts_left -= 1
+            self._descend_from(self.meter.grid.clip(random_weights(self.meter.spec, self.rng, spread=2.0)))

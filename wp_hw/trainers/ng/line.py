@@ -1,0 +1,64 @@
+"""The minimum along one direction, by bracketing and parabolas (section II B)."""
+
+from bisect import bisect
+
+from wp_hw.state import Stateful
+
+GROWTH = 2.0
+SHRINKAGE = 4.0
+MOST_SHRINKS = 3
+
+
+class LineSearch(Stateful):
+    """Read the error at distance `wanted` and `tell` it, while `searching`. Then take `best`."""
+
+    def __init__(self, parabolas: int) -> None:
+        self.parabolas = parabolas
+        self.begin(0.0, 1.0, 0.0, 1.0)
+
+    def begin(self, error: float, guess: float, shortest: float, longest: float) -> None:
+        """`shortest` is the least distance that the device can tell from none."""
+        self.distances, self.errors = [0.0], [error]
+        self.shortest, self.longest = shortest, max(shortest, longest)
+        self.parabolas_left = self.parabolas
+        self.wanted = max(shortest, min(guess, longest))
+        self.searching = True
+
+    @property
+    def best(self) -> tuple[float, float]:
+        """The distance with the lowest error, and that error. The nearest wins a tie."""
+        error = min(self.errors)
+        return self.distances[self.errors.index(error)], error
+
+    def tell(self, error: float) -> None:
+        place = bisect(self.distances, self.wanted)
+        self.distances.insert(place, self.wanted)
+        self.errors.insert(place, error)
+        self.wanted = self._next()
+        self.searching = self.wanted > 0
+
+    def _next(self) -> float:
+        """The distance to read next, or 0 for none."""
+        distances = self.distances
+        lowest = self.errors.index(min(self.errors))
+        if lowest == 0:
+            if len(distances) > MOST_SHRINKS + 1 or distances[1] <= self.shortest:
+                return 0.0
+            return max(distances[1] / SHRINKAGE, self.shortest)
+        if lowest == len(distances) - 1:
+            return min(GROWTH * distances[-1], self.longest) if distances[-1] < self.longest else 0.0
+        if not self.parabolas_left:
+            return 0.0
+        self.parabolas_left -= 1
+        bracket = slice(lowest - 1, lowest + 2)
+        bottom = vertex(distances[bracket], self.errors[bracket])
+        is_new = min(abs(bottom - known) for known in distances) > max(self.shortest / 2, 1e-3 * bottom)
+        return bottom if is_new else 0.0
+
+
+def vertex(distances: list[float], errors: list[float]) -> float:
+    """The bottom of the parabola through three points, of which the middle one is lowest."""
+    left, middle, right = distances
+    falling = (errors[1] - errors[0]) / (middle - left)
+    rising = (errors[2] - errors[1]) / (right - middle)
+    return (left + middle) / 2 + (right - left) / 2 * falling / (falling - rising)

@@ -1,0 +1,107 @@
+"""The three local variants of section II C, and the improved one of section V."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wp_hw.arrays import Floats
+from wp_hw.meter import Meter
+from wp_hw.trainers.ng.cycle import LARGEST_PROBE, CycleOptions, NumericalGradient
+from wp_hw.trainers.ng.line import LineSearch
+
+
+class Discrete(NumericalGradient):
+    """Steps by `probe * V` while the error falls, then halves `probe`. There is no line search."""
+
+    @dataclass(frozen=True)
+    class Options(CycleOptions):
+        probe: float = 1.0
+        eta: float | None = None
+
+    def _shaped(self, gains: Floats, error: float) -> Floats:
+        if self.options.eta is None or error == 0:
+            return super()._shaped(gains, error)
+        return self.options.eta * np.sign(gains) * np.abs(gains / error) ** self.options.exponent
+
+    def _move(self) -> None:
+        self._read_at(max(self.probe, self.least_probe, self._shortest_distance()))
+
+    def _arrive(self, errors: Floats) -> None:
+        if errors[0] < self.start_error:
+            self._land(self.readings.settings[0], float(errors[0]))
+        else:
+            self._land(self.position, self.start_error)
+
+    def _adapt_probe(self, distance: float) -> None:
+        if not distance:
+            self.probe /= 2
+
+
+class Continuous(NumericalGradient):
+    """A forward difference with a small, constant probe, then a line search."""
+
+    @dataclass(frozen=True)
+    class Options(CycleOptions):
+        probe: float = 0.001
+        parabolas: int = 2
+        max_move: float = 4.0
+
+    two_sided = False
+
+    def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
+        super().__init__(meter, options, rng, warm)
+        self.line = LineSearch(options.parabolas)
+
+    def _descend_from(self, weights: Floats) -> None:
+        super()._descend_from(weights)
+        self.last_distance = 1.0
+
+    def _move(self) -> None:
+        self.direction = self.direction / np.linalg.norm(self.direction)
+        guess = max(self.last_distance, self.probe, self.least_probe)
+        self.line.begin(self.start_error, guess, self._shortest_distance(), self.options.max_move)
+        self._search_on()
+
+    def _arrive(self, errors: Floats) -> None:
+        self.line.tell(float(errors[0]))
+        self._search_on()
+
+    def _search_on(self) -> None:
+        if self.line.searching and self.meter.remaining >= len(self.rows):
+            self._read_at(self.line.wanted)
+        else:
+            distance, error = self.line.best
+            self._land(self._along(distance), error)
+
+    def _adapt_probe(self, distance: float) -> None:
+        self.last_distance = distance or self.last_distance / 4
+
+
+class Mixed(Continuous):
+    """Probes both ways by half the distance that the last cycle moved, then a line search."""
+
+    @dataclass(frozen=True)
+    class Options(Continuous.Options):
+        probe: float = 0.1
+
+    two_sided = True
+
+    def _adapt_probe(self, distance: float) -> None:
+        if distance:
+            self.last_distance = distance
+            self.probe = distance / 2
+        else:
+            # Too coarse for a narrow valley, or too fine to leave a flat: try each in turn, ever further out.
+            factor = 4.0 ** min((self.failures + 1) // 2, 8)
+            self.probe = self.last_distance / 2 * (1 / factor if self.failures % 2 else factor)
+        self.probe = min(self.probe, LARGEST_PROBE)
+
+
+class Improved(Mixed):
+    """Mixed NG with the speed-ups."""
+
+    @dataclass(frozen=True)
+    class Options(Mixed.Options):
+        momentum: float = 0.5
+        boundary: bool = True
