@@ -1,0 +1,213 @@
+"""Scaling between a table's units and a device's ranges."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from wp_hw.arrays import Floats, Ints
+from wp_hw.data.table import Column, Label, Table, label_key
+from wp_hw.dataset import Dataset
+from wp_hw.errors import UsageError
+from wp_hw.spec import Spec, check_layers
+
+FORMAT = 1
+MAX_CELLS = 200_000_000
+# Targets stop short of the rails, which a saturating neuron never reaches.
+TARGET_SWING = 0.9
+
+
+@dataclass(frozen=True)
+class NumberInput:
+    """One input. It runs straight between `knots`, which map to `levels` from -1 to 1, and is flat beyond them."""
+
+    name: str
+    knots: list[float]
+    levels: list[float]
+    fill: float
+    width = 1
+
+    @classmethod
+    def fit(cls, column: Column) -> "NumberInput":
+        values = np.sort(column.values[~np.isnan(column.values)])
+        if not len(values) or values[0] == values[-1]:
+            return cls(column.name, [0.0], [0.0], 0.0)
+        tail = len(values) // 20
+        spread = values[-1 - tail] - values[tail] or np.inf
+        usual = values[(values >= values[tail] - spread / 2) & (values <= values[-1 - tail] + spread / 2)]
+        return cls(column.name, [float(usual[0]), float(usual[-1])], [-1.0, 1.0], float(np.median(values)))
+
+    def write(self, column: Column, block: Floats, ends: tuple[float, float]) -> None:
+        values = np.where(np.isnan(column.values), self.fill, column.values)
+        block[:, 0] = _to_range(np.interp(values, self.knots, self.levels), ends)
+
+
+@dataclass(frozen=True)
+class CategoryInput:
+    """One input for two categories, else one a category. None stands for a category that training never saw."""
+
+    name: str
+    categories: list[Label | None]
+
+    @classmethod
+    def fit(cls, column: Column) -> "CategoryInput":
+        seen = set(np.unique(column.values).tolist())
+        return cls(column.name, [label if k in seen else None for k, label in enumerate(column.categories or ())])
+
+    @property
+    def width(self) -> int:
+        return _signals_for(len(self.categories))
+
+    def write(self, column: Column, block: Floats, ends: tuple[float, float]) -> None:
+        places = column.places_in(self.categories)
+        if len(self.categories) == 2:
+            block[:, 0] = _to_range(np.array([-1.0, 1.0, 0.0]), ends)[places]
+            return
+        # An input at 0 adds nothing to any neuron, so the many that are off do not swamp the one that is on.
+        block[:] = np.clip(0.0, *ends)
+        known = np.flatnonzero(places >= 0)
+        block[known, places[known]] = max(ends[1], ends[0], key=abs)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A regression target, and the span of its training values."""
+
+    name: str
+    middle: float
+    half_span: float
+
+    @classmethod
+    def fit(cls, column: Column) -> "Quantity":
+        low, high = float(column.values.min()) / 2, float(column.values.max()) / 2
+        return cls(column.name, high + low, high - low)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How columns become inputs and targets. It knows no device: each method that scales takes a `Spec`.
+
+    There are `classes` of the column `class_column`, or else `quantities`.
+    """
+
+    features: tuple[NumberInput | CategoryInput, ...]
+    class_column: str | None = None
+    classes: tuple[Label, ...] = ()
+    quantities: tuple[Quantity, ...] = ()
+
+    @classmethod
+    def fit(cls, table: Table) -> "Encoding":
+        """Learn the scales from these rows."""
+        if not table.targets or any(np.isnan(column.values).any() for column in table.targets):
+            raise UsageError(f"every row of {table.source} needs a target to be trained on")
+        features = tuple(
+            NumberInput.fit(column) if column.categories is None else CategoryInput.fit(column)
+            for column in table.features
+        )
+        if table.classes is None:
+            return cls(features, quantities=tuple(Quantity.fit(column) for column in table.targets))
+        return cls(features, table.targets[0].name, table.classes)
+
+    @property
+    def n_inputs(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.quantities) or _signals_for(len(self.classes))
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return tuple(quantity.name for quantity in self.quantities) or (str(self.class_column),)
+
+    def layers(self, hidden: Iterable[int]) -> tuple[int, ...]:
+        """The layers of a network for this data, with these hidden ones."""
+        return check_layers((self.n_inputs, *hidden, self.n_outputs))
+
+    def dataset(self, table: Table, spec: Spec) -> Dataset:
+        return Dataset(self.inputs(table, spec), self.targets(table, spec))
+
+    def inputs(self, table: Table, spec: Spec) -> Floats:
+        """Shape (rows, n_inputs), always within the device's input range."""
+        if len(table) * self.n_inputs > MAX_CELLS:
+            raise UsageError(
+                f"{len(table):,} rows of {self.n_inputs:,} inputs are over the limit of {MAX_CELLS:,} values. "
+                "Use fewer rows, or --drop the columns with the most categories."
+            )
+        columns = {label_key(column.name): column for column in table.features}
+        inputs, used = np.empty((len(table), self.n_inputs)), 0
+        for feature in self.features:
+            column = columns.get(label_key(feature.name))
+            is_number = isinstance(feature, NumberInput)
+            if column is None or is_number != (column.categories is None):
+                kind = "numbers" if is_number else "categories"
+                raise UsageError(f"{table.source} has no column of {kind} named {feature.name!r}")
+            feature.write(column, inputs[:, used : used + feature.width], spec.input_range)
+            used += feature.width
+        return inputs
+
+    def targets(self, table: Table, spec: Spec) -> Floats:
+        """Shape (rows, n_outputs)."""
+        if not table.targets:
+            raise UsageError(f"{table.source} has no target column {self.target_names[0]!r}")
+        if self.classes:
+            places = table.targets[0].places_in(self.classes)
+            if (places < 0).any():
+                raise UsageError(f"row {np.argmin(places) + 1} of {table.source} is in none of the known classes")
+            return self.class_targets(spec)[places]
+        unit = [(c.values - q.middle) / (q.half_span or 1) for q, c in zip(self.quantities, table.targets, strict=True)]
+        return _to_range(TARGET_SWING * np.column_stack(unit), spec.output_range)
+
+    def class_targets(self, spec: Spec) -> Floats:
+        """Each class's target: shape (classes, n_outputs)."""
+        signs = np.array([[-1.0], [1.0]]) if len(self.classes) == 2 else 2 * np.eye(len(self.classes)) - 1
+        return _to_range(TARGET_SWING * signs, spec.output_range)
+
+    def decode(self, outputs: Floats, spec: Spec) -> Ints | Floats:
+        """Places in `classes`, shape (rows,); or quantities in the user's units, shape (rows, n_outputs)."""
+        low, high = spec.output_range
+        unit = (2 * outputs - (high + low)) / (high - low)
+        if self.classes:
+            return (unit[:, 0] > 0).astype(np.int64) if len(self.classes) == 2 else unit.argmax(axis=1)
+        middles, half_spans = np.array([(quantity.middle, quantity.half_span) for quantity in self.quantities]).T
+        return middles + half_spans * unit / TARGET_SWING
+
+    def labels(self, decoded: Ints | Floats) -> list[Any]:
+        """What `decode` gave, in the user's words: a label, a number or a list of numbers for each row."""
+        if self.classes:
+            return [self.classes[place] for place in decoded.tolist()]
+        return (decoded[:, 0] if self.n_outputs == 1 else decoded).tolist()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "features": [asdict(feature) for feature in self.features],
+            "class_column": self.class_column,
+            "classes": list(self.classes),
+            "quantities": [asdict(quantity) for quantity in self.quantities],
+        }
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Encoding":
+        try:
+            if saved["format"] > FORMAT:
+                raise UsageError(f"this encoding has format {saved['format']}: upgrade wp_hw to read it")
+            return cls(
+                tuple((CategoryInput if "categories" in part else NumberInput)(**part) for part in saved["features"]),
+                saved["class_column"],
+                tuple(saved["classes"]),
+                tuple(Quantity(**part) for part in saved["quantities"]),
+            )
+        except (KeyError, TypeError) as error:
+            raise UsageError(f"the saved encoding is damaged: {error!r}") from None
+
+
+def _signals_for(n_categories: int) -> int:
+    return 1 if n_categories <= 2 else n_categories
+
+
+def _to_range(unit: Floats, ends: tuple[float, float]) -> Floats:
+    """From -1..1 to a device's range. The clip also catches rounding at the ends."""
+    low, high = ends
+    return np.clip((high + low) / 2 + unit * ((high - low) / 2), low, high)

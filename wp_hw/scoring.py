@@ -1,0 +1,205 @@
+"""Predictions and scores of a trained device, and cross-validation. Their cost is kept apart from training's."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wp_hw import training
+from wp_hw.arrays import Floats, Ints, as_floats
+from wp_hw.data import Encoding, Table, split_folds
+from wp_hw.errors import DeviceError, UsageError
+from wp_hw.meter import OVERLOAD, REREADS
+from wp_hw.network import BlackBoxNetwork
+from wp_hw.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A device's answer for each row.
+
+    labels: in the user's words: a class's label, a number, or a list of numbers for several targets.
+    decoded: the same as an array: places in `encoding.classes`, or quantities of shape (rows, outputs).
+    """
+
+    labels: list[Any] = field(repr=False)
+    decoded: Ints | Floats = field(repr=False)
+    presentations: int
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """How the predictions compare with the targets, over the `rows` that have one.
+
+    accuracy, confusion: for classes, else None. `confusion[true, predicted]` counts rows, in the order of
+        `encoding.classes`. A row of a class that training never saw is wrong, and not in the matrix.
+    rmse, r2: for regression, else None. `rmse` is in the user's units; `r2` is the mean over the targets.
+    """
+
+    predictions: Predictions
+    rows: int
+    accuracy: float | None = None
+    confusion: Ints | None = field(default=None, repr=False)
+    rmse: float | None = None
+    r2: float | None = None
+
+    @property
+    def presentations(self) -> int:
+        return self.predictions.presentations
+
+
+def predict(network: BlackBoxNetwork, encoding: Encoding, table: Table) -> Predictions:
+    """What the device answers with the weights that it holds. It need not give outputs."""
+    spec = network.spec
+    if spec.layers is not None and (spec.layers[0], spec.layers[-1]) != (encoding.n_inputs, encoding.n_outputs):
+        raise UsageError(
+            f"the data has {encoding.n_inputs} inputs and {encoding.n_outputs} outputs, but the device's layers "
+            f"are {'-'.join(map(str, spec.layers))}"
+        )
+    reader = _Reader(network, encoding.inputs(table, spec))
+    if network.gives_outputs:
+        decoded = encoding.decode(reader.outputs(encoding.n_outputs), spec)
+    elif encoding.classes:
+        decoded = np.argmin([reader.errors(target) for target in encoding.class_targets(spec)], axis=0)
+    else:
+        decoded = encoding.decode(reader.outputs_from_errors(encoding.n_outputs), spec)
+    return Predictions(encoding.labels(decoded), decoded, reader.presentations)
+
+
+def score(network: BlackBoxNetwork, encoding: Encoding, table: Table) -> Score:
+    """Predict every row, and compare with the table's targets."""
+    truth = np.array([column.values for column in table.targets]).reshape(-1, len(table)).T
+    known = ~np.isnan(truth).any(axis=1)
+    if not table.targets or not known.any():
+        raise UsageError(f"{table.source} has no {encoding.target_names[0]!r} to score against")
+    predictions = predict(network, encoding, table)
+    decoded, rows = predictions.decoded[known], int(known.sum())
+    if encoding.classes:
+        places, n = table.targets[0].places_in(encoding.classes)[known], len(encoding.classes)
+        confusion = np.bincount((places * n + decoded.astype(np.int64))[places >= 0], minlength=n * n).reshape(n, n)
+        return Score(predictions, rows, accuracy=float(np.trace(confusion)) / rows, confusion=confusion)
+    rmse, r2 = _fit_quality(truth[known], decoded)
+    return Score(predictions, rows, rmse=rmse, r2=r2)
+
+
+def _fit_quality(truth: Floats, predicted: Ints | Floats) -> tuple[float, float]:
+    squares, variances = ((predicted - truth) ** 2).mean(axis=0), truth.var(axis=0)
+    unexplained = np.divide(squares, variances, out=(squares > 0).astype(np.float64), where=variances > 0)
+    return float(np.sqrt(squares.mean())), float(1 - unexplained.mean())
+
+
+class _Reader:
+    """Reads a device on fixed inputs, and counts the presentations."""
+
+    def __init__(self, network: BlackBoxNetwork, inputs: Floats) -> None:
+        self.network, self.inputs = network, inputs
+        self.presentations = 0
+
+    def outputs(self, n_outputs: int) -> Floats:
+        return self._read(self.network.read_outputs, n_outputs)
+
+    def errors(self, target: Floats) -> Floats:
+        return self._read(lambda inputs: self.network.read_errors(inputs, np.tile(target, (len(inputs), 1))), 1)[:, 0]
+
+    def outputs_from_errors(self, n_outputs: int) -> Floats:
+        """A squared error is a parabola in each target, whatever its gain and floor, and lowest at the output."""
+        low, high = self.network.spec.output_range
+        middle, reach = np.full(n_outputs, (low + high) / 2), 0.45 * (high - low)
+        below, above = (
+            np.column_stack([self.errors(middle + side * reach * axis) for axis in np.eye(n_outputs)])
+            for side in (-1, 1)
+        )
+        curvature = np.median(below + above - 2 * self.errors(middle)[:, None], axis=0)
+        if (curvature <= 0).any():
+            raise DeviceError("this device's error is no squared error, so predicting a quantity needs read_outputs")
+        return middle + reach * (below - above) / (2 * curvature)
+
+    def _read(self, read: Callable[[Floats], Floats], width: int) -> Floats:
+        values, pending = np.empty((len(self.inputs), width)), np.arange(len(self.inputs))
+        for _ in range(REREADS + 1):
+            fresh = as_floats(read(self.inputs[pending]), "a device's readings")
+            if fresh.size != len(pending) * width:
+                raise DeviceError(f"the device gave shape {fresh.shape} where {(len(pending), width)} was expected")
+            self.presentations += len(pending)
+            values[pending] = fresh.reshape(len(pending), width)
+            pending = pending[~(np.abs(values[pending]) < OVERLOAD).all(axis=1)]
+            if not len(pending):
+                return values
+        raise DeviceError(f"the device returned NaN or an overload {REREADS + 1} times for row {pending[0] + 1}")
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One training run, scored on the rows `held_out`."""
+
+    held_out: Ints = field(repr=False)
+    encoding: Encoding = field(repr=False)
+    result: Result
+    score: Score
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Scores over all rows, each predicted by the fold that held it out. See `Score`."""
+
+    folds: list[Fold] = field(repr=False)
+    accuracy: float | None = None
+    rmse: float | None = None
+    r2: float | None = None
+
+    @property
+    def presentations(self) -> int:
+        """Of training, in all folds."""
+        return sum(fold.result.presentations for fold in self.folds)
+
+    @property
+    def scoring_presentations(self) -> int:
+        return sum(fold.score.presentations for fold in self.folds)
+
+
+def run_fold(
+    network: BlackBoxNetwork,
+    table: Table,
+    split: tuple[Ints, Ints],
+    train: Callable[..., Result] = training.train,
+    **settings: Any,
+) -> Fold:
+    """Encode and train on the first rows of `split`, and score on the second."""
+    rows = table.take(split[0])
+    encoding = Encoding.fit(rows)
+    result = train(network, encoding.dataset(rows, network.spec), **settings)
+    return Fold(split[1], encoding, result, score(network, encoding, table.take(split[1])))
+
+
+def cross_validate(
+    network: BlackBoxNetwork | Callable[[], BlackBoxNetwork],
+    table: Table,
+    folds: int = 5,
+    *,
+    seed: int = 0,
+    train: Callable[..., Result] = training.train,
+    on_fold: Callable[[Fold], object] | None = None,
+    **settings: Any,
+) -> CrossValidation:
+    """Train afresh on each of the stratified folds, and score on the rows held out.
+
+    network: an open device, which serves every fold; or a function that opens one for each, to be closed after it.
+    train: called as `train(network, dataset, seed=seed + fold, **settings)`. It leaves the device trained.
+    on_fold: called with each finished `Fold`.
+    settings: `method`, `epochs`, `callback` and the like. A budget is each fold's own.
+    """
+    done = []
+    for k, split in enumerate(split_folds(table, folds, seed)):
+        with nullcontext(network) if isinstance(network, BlackBoxNetwork) else network() as device:
+            done.append(run_fold(device, table, split, train, seed=seed + k, **settings))
+        if on_fold is not None:
+            on_fold(done[-1])
+    held_out = table.take(np.concatenate([fold.held_out for fold in done]))
+    truth = np.column_stack([column.values for column in held_out.targets])
+    predicted = np.concatenate([fold.score.predictions.decoded for fold in done])
+    if table.classes:
+        return CrossValidation(done, accuracy=float(np.mean(predicted == truth[:, 0])))
+    rmse, r2 = _fit_quality(truth, predicted)
+    return CrossValidation(done, rmse=rmse, r2=r2)
