@@ -13,24 +13,28 @@ import numpy as np
 from wp_hw.arrays import Floats, Ints
 from wp_hw.meter import BudgetSpent, Meter
 from wp_hw.options import require
-from wp_hw.trainers.base import Trainer, centre, random_weights
+from wp_hw.trainers.base import centre
 from wp_hw.trainers.ng.readings import Readings
-from wp_hw.trainers.ng.speedups import Freezer, Parts, boundary_rows
-from wp_hw.trainers.ng.stopping import Stall, is_truth_table, table_is_learned
+from wp_hw.trainers.ng.speedups import FEWEST_ROWS, Freezer, Parts, boundary_rows, parts_for_budget
+from wp_hw.trainers.ng.stopping import Multistart, Stall
 
 LARGEST_PROBE = 4.0
-TABLE_RESTARTS = 20
 # What a cycle reads beside its probes, about: the unmoved error twice, and a line search.
 OTHER_READS = 8
-# A small budget is spread over this many cycles, on parts of at least this many rows.
-FEWEST_CYCLES = 12
-FEWEST_ROWS = 8
+
+
+def require_positive(options: object, *names: str, or_zero: bool = False) -> None:
+    for name in names:
+        value = getattr(options, name)
+        fits = value is None or 0 < value < math.inf or (or_zero and value == 0)
+        require(fits, f"{name} must be {'0 or more' if or_zero else 'above 0'}, not {value}")
 
 
 @dataclass(frozen=True)
 class CycleOptions:
     """See docs/ng.md."""
 
+    probe: float = 0.1
     exponent: float = 1.0
     parts: int = 1
     momentum: float = 0.0
@@ -43,36 +47,27 @@ class CycleOptions:
     tolerance: float = 0.02
 
     def __post_init__(self) -> None:
-        for name in ("exponent", "parts", "min_dw", "patience", "probe", "max_move", "eta"):
-            value = getattr(self, name, None)
-            require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
-        for name in ("momentum", "tolerance", "restarts", "parabolas"):
-            value = getattr(self, name, None)
-            require(value is None or 0 <= value < math.inf, f"{name} must be 0 or more, not {value}")
+        require_positive(self, "exponent", "probe", "parts", "min_dw", "patience")
+        require_positive(self, "momentum", "tolerance", "restarts", or_zero=True)
         require(0 < self.boundary_share <= 1, f"boundary_share must be above 0 and at most 1: {self.boundary_share}")
 
 
-class NumericalGradient(Trainer):
+class NumericalGradient(Multistart):
     """A variant says how far to go along V, in `_move` and `_arrive`, and ends the cycle with `_land`.
 
     position: the descent's weights, in full precision, so that moves below the grid's step add up.
     phase: the name of the method that takes the readings under way.
     """
 
-    stops_by_itself = True
     two_sided: ClassVar[bool] = True
 
     def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
         super().__init__(meter, options, rng, warm)
         self.readings = Readings(meter)
-        self.parts = Parts(meter.n_rows, max(options.parts, self._parts_for_budget()))
+        reads_a_cycle = (1 + self.two_sided) * len(meter.free) + OTHER_READS
+        self.parts = Parts(meter.n_rows, max(options.parts, parts_for_budget(meter, reads_a_cycle)))
         self.freezer = Freezer(len(self.weights), options.min_dw)
         self.stall = Stall(options.patience * min(self.parts.count, 4), options.tolerance)
-        self.on_table = is_truth_table(meter)
-        usual_restarts = TABLE_RESTARTS if self.on_table and not warm else 0
-        self.restarts_left = usual_restarts if options.restarts is None else options.restarts
-        self.kept_weights, self.kept_error = self.weights, math.inf
-        self.untrained_error = math.inf
         self.noise_variance = 0.0
         self.cycles = 0
         self.phase = ""
@@ -106,13 +101,6 @@ class NumericalGradient(Trainer):
         self.failures = self.descent_cycles = 0
         self.stall.reset()
         self.freezer.thaw()
-
-    def _parts_for_budget(self) -> int:
-        meter = self.meter
-        whole_cycle = ((1 + self.two_sided) * len(meter.free) + OTHER_READS) * meter.n_rows
-        if meter.remaining >= FEWEST_CYCLES * whole_cycle:
-            return 1
-        return min(math.ceil(FEWEST_CYCLES * whole_cycle / max(meter.remaining, 1)), meter.n_rows // FEWEST_ROWS)
 
     def _begin_cycle(self) -> None:
         self.meter.write(self.position)
@@ -241,32 +229,14 @@ class NumericalGradient(Trainer):
         self.phase = ""
         self.cycles += 1
         self.descent_cycles += 1
-        if self.parts.count == 1:
+        if len(self.rows) == self.meter.n_rows:
             self.position_error = self.landed_error
         else:
             # A part's error flatters the weights that were just fitted to it; its error before that does not.
             self.position_error += (self.start_error - self.position_error) / min(self.parts.count, 8)
-        if self.position_error <= self.kept_error:
-            self.weights, self.error = self.position, self.position_error
-        else:
-            self.weights, self.error = self.kept_weights, self.kept_error
+        self._offer(self.position, self.position_error)
         self._after_cycle()
 
     def _after_cycle(self) -> None:
         if self.stall.reached(self.start_error, self.position_error):
-            self._keep()
-            self._descend_again()
-
-    def _keep(self) -> None:
-        self.kept_weights, self.kept_error = self.weights, self.error
-
-    @property
-    def _learned(self) -> bool:
-        return self.on_table and table_is_learned(self.error, self.untrained_error, self.meter.n_rows)
-
-    def _descend_again(self) -> None:
-        if self._learned or not self.restarts_left:
-            self.converged = True
-        else:
-            self.restarts_left -= 1
-            self._descend_from(self.meter.grid.clip(random_weights(self.meter.spec, self.rng, spread=2.0)))
+            self._end_descent()

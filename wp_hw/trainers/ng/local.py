@@ -7,7 +7,7 @@ import numpy as np
 
 from wp_hw.arrays import Floats
 from wp_hw.meter import Meter
-from wp_hw.trainers.ng.cycle import LARGEST_PROBE, CycleOptions, NumericalGradient
+from wp_hw.trainers.ng.cycle import LARGEST_PROBE, CycleOptions, NumericalGradient, require_positive
 from wp_hw.trainers.ng.line import LineSearch
 
 
@@ -18,6 +18,10 @@ class Discrete(NumericalGradient):
     class Options(CycleOptions):
         probe: float = 1.0
         eta: float | None = None
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            require_positive(self, "eta")
 
     def _shaped(self, gains: Floats, error: float) -> Floats:
         if self.options.eta is None or error == 0:
@@ -46,6 +50,11 @@ class Continuous(NumericalGradient):
         probe: float = 0.001
         parabolas: int = 2
         max_move: float = 4.0
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            require_positive(self, "max_move")
+            require_positive(self, "parabolas", or_zero=True)
 
     two_sided = False
 

@@ -1,12 +1,18 @@
 """The speed-ups of section V that choose what a cycle reads."""
 
+import math
+
 import numpy as np
 
 from wp_hw.arrays import Floats, Ints
+from wp_hw.meter import Meter
 from wp_hw.state import Stateful
 
 STILL_CYCLES = 3
 RECHECK_CYCLES = 8
+# A small budget is spread over this many cycles, on parts of at least this many rows.
+FEWEST_CYCLES = 12
+FEWEST_ROWS = 8
 
 
 class Parts(Stateful):
@@ -25,6 +31,12 @@ class Parts(Stateful):
             self.order = rng.permutation(self.order)
         self.dealt += 1
         return self.order[part :: self.count]
+
+
+def parts_for_budget(meter: Meter, reads_a_cycle: int) -> int:
+    """1, or as many parts as let a small budget pay for several cycles."""
+    wanted = math.ceil(FEWEST_CYCLES * reads_a_cycle * meter.n_rows / max(meter.remaining, 1))
+    return max(1, min(wanted, meter.n_rows // FEWEST_ROWS))
 
 
 def boundary_rows(errors: Floats, share: float) -> Ints:

@@ -4,13 +4,18 @@ Nothing here assumes the error's unit, or that its lowest value is 0.
 """
 
 import math
+from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
+from wp_hw.arrays import Floats
 from wp_hw.meter import Meter
 from wp_hw.state import Stateful
+from wp_hw.trainers.base import Trainer, random_weights
 
 MOST_TABLE_ROWS = 256
+TABLE_RESTARTS = 20
 
 
 class Stall(Stateful):
@@ -45,6 +50,45 @@ def is_truth_table(meter: Meter) -> bool:
     return bool(np.all((inputs == inputs.min(axis=0)) | (inputs == inputs.max(axis=0))))
 
 
-def table_is_learned(error: float, untrained_error: float, n_rows: int) -> bool:
-    """Whether all rows together err by under a quarter of what one untrained row does."""
-    return 0 <= error * n_rows < 0.25 * untrained_error
+class Multistart(Trainer):
+    """Descends from one start after another, `options.restarts` times, and answers with the best point found."""
+
+    stops_by_itself = True
+
+    def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
+        super().__init__(meter, options, rng, warm)
+        self.on_table = is_truth_table(meter)
+        usual_restarts = TABLE_RESTARTS if self.on_table and not warm else 0
+        self.restarts_left = usual_restarts if options.restarts is None else options.restarts
+        self.kept_weights, self.kept_error = self.weights, math.inf
+        self.untrained_error = math.inf
+
+    @abstractmethod
+    def _descend_from(self, weights: Floats) -> None:
+        """Forget the last descent."""
+
+    def _offer(self, weights: Floats, error: float) -> None:
+        """Answer with the descent's present point, unless a kept one is better."""
+        if error <= self.kept_error:
+            self.weights, self.error = weights, error
+        else:
+            self.weights, self.error = self.kept_weights, self.kept_error
+
+    def _keep(self) -> None:
+        self.kept_weights, self.kept_error = self.weights, self.error
+
+    @property
+    def _table_is_learned(self) -> bool:
+        """Whether all rows together err by under a quarter of what one untrained row does."""
+        return self.on_table and 0 <= self.error * self.meter.n_rows < 0.25 * self.untrained_error
+
+    def _end_descent(self) -> None:
+        self._keep()
+        if self._table_is_learned or not self.restarts_left:
+            self.converged = True
+        else:
+            self.restarts_left -= 1
+            self._descend_from(self._random_start())
+
+    def _random_start(self) -> Floats:
+        return self.meter.grid.clip(random_weights(self.meter.spec, self.rng, spread=2.0))
