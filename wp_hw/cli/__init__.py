@@ -14,6 +14,7 @@ from wp_hw.cli.mistakes import explain
 
 COMMANDS: list[str] = [
     # One module a line, in the order of --help.
+    "spice",
 ]
 
 

@@ -1,0 +1,107 @@
+"""The TOML file that says which parts of a netlist are weights, inputs and outputs."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, Field, FiniteFloat, StringConstraints
+
+from wp_hw.errors import UsageError
+from wp_hw.spec import Spec
+
+
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("a range is [low, high], with low below high")
+    return ends
+
+
+# Names go into ngspice's command language, which has variables, redirection and a shell. None of these
+# characters means anything to it where they are used.
+Source = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[VIvi][A-Za-z0-9_.+-]*$", max_length=200)]
+Node = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9_.+/<>\[\]#-]+$", max_length=200)]
+Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)]
+
+
+class _Table(pydantic.BaseModel, extra="forbid", frozen=True):
+    pass
+
+
+class Inputs(_Table):
+    sources: list[Source] = Field(min_length=1)
+    range: Range
+
+
+class Weights(Inputs):
+    bits: int | None = Field(None, ge=1, le=32, strict=True)
+    scale: float | None = Field(None, gt=0, allow_inf_nan=False)
+
+
+class Outputs(_Table):
+    nodes: list[Node] = Field(min_length=1)
+    minus: list[Node] = []
+    range: Range
+
+    @pydantic.model_validator(mode="after")
+    def _paired(self) -> Self:
+        if self.minus and len(self.minus) != len(self.nodes):
+            raise ValueError("minus needs one node for each of nodes")
+        return self
+
+
+class Rig(_Table):
+    kind: Literal["spice"] = "spice"
+    netlist: str
+    layers: tuple[int, ...] | None = None
+    timeout_s: float = Field(600.0, gt=0, le=1e6)
+    weights: Weights
+    inputs: Inputs
+    outputs: Outputs
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> Self:
+        name, count = Counter(self.weights.sources + self.inputs.sources).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"the source {name} is named {count} times")
+        ends = (len(self.inputs.sources), len(self.outputs.nodes))
+        if self.layers and (self.layers[0], self.layers[-1]) != ends:
+            raise ValueError(
+                f"layers {list(self.layers)} do not fit {ends[0]} input sources and {ends[1]} output nodes"
+            )
+        return self
+
+    def spec(self) -> Spec:
+        low, high = self.weights.range
+        return Spec(
+            n_weights=len(self.weights.sources),
+            weight_limit=(low, high),
+            weight_step=(high - low) / (2**self.weights.bits - 1) if self.weights.bits else 0.0,
+            weight_scale=self.weights.scale,
+            input_range=self.inputs.range,
+            output_range=self.outputs.range,
+            layers=self.layers,
+        )
+
+
+def parse_rig(table: Mapping[str, Any]) -> Rig:
+    try:
+        return Rig.model_validate(table)
+    except pydantic.ValidationError as invalid:
+        raise UsageError("in the SPICE rig file: " + "; ".join(map(_describe, invalid.errors()[:4]))) from None
+
+
+def _describe(error: Any) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "missing":
+        return f"{key} is {'too short' if isinstance(error['loc'][-1], int) else 'missing'}"
+    if error["type"] == "extra_forbidden":
+        return f"{key} is not a known key"
+    if error["type"] == "string_pattern_mismatch":
+        allowed = (
+            "V or I, then letters, digits and _.+-" if key.endswith("sources") else "letters, digits and _.+-/<>[]#"
+        )
+        return f"{key}: {error['input']!r} is not a name; a name is {allowed}"
+    if error["type"] == "value_error":
+        return f"{key}: {error['ctx']['error']}".removeprefix(": ")
+    return f"{key} = {error['input']!r}: {error['msg']}"
