@@ -1,0 +1,69 @@
+"""The project's one way to compile a function with Numba."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile `function` at its first call, and keep the machine code on disk. Use as `@jit`.
+
+    Each new combination of argument types compiles again, and a read-only array is a type of its own.
+    """
+    compiled: Any = numba.njit(**_OPTIONS | options)(function)
+    if isinstance(compiled, Dispatcher):  # it is not under NUMBA_DISABLE_JIT
+        with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+            compiled._cache = _DiskCache(function)
+    return compiled
+
+
+class _DiskCache(FunctionCache):
+    """Numba's cache, which also notices edits to callees in other files, loads sooner and reports a miss."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would import its whole compiler and SciPy here, which takes longer than a small run.
+        rtsys.initialize(target_context)
+        loaded = None
+        with suppress(OSError):
+            loaded = self._load_overload(sig, target_context)
+        if loaded is None:
+            _say_compiling()
+        return loaded
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next start some time, and this run nothing
+            super().save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        files = sorted(_source_files(self._py_func, {__file__}))
+        return super()._index_key(sig, codegen), hashlib.sha256(b"".join(map(_read, files))).hexdigest()
+
+
+def _source_files(function: Any, found: set[str]) -> set[str]:
+    found.add(function.__code__.co_filename)
+    for value in list(function.__globals__.values()):
+        if isinstance(value, Dispatcher) and value.py_func.__code__.co_filename not in found:
+            _source_files(value.py_func, found)
+    return found
+
+
+@cache
+def _read(file: str) -> bytes:
+    return Path(file).read_bytes()
+
+
+@cache
+def _say_compiling() -> None:
+    print("wp_hw: compiling for this processor. It takes some seconds, the first time only.", file=sys.stderr)
