@@ -45,20 +45,23 @@ class LineSearch(Stateful):
             if len(distances) > MOST_SHRINKS + 1 or distances[1] <= self.shortest:
                 return 0.0
             return max(distances[1] / SHRINKAGE, self.shortest)
-        if lowest == len(distances) - 1:
-            return min(GROWTH * distances[-1], self.longest) if distances[-1] < self.longest else 0.0
-        if not self.parabolas_left:
+        last = len(distances) - 1
+        if lowest == last and distances[last] < self.longest:
+            return min(GROWTH * distances[last], self.longest)
+        if last < 2 or not self.parabolas_left:
             return 0.0
         self.parabolas_left -= 1
-        bracket = slice(lowest - 1, lowest + 2)
-        bottom = vertex(distances[bracket], self.errors[bracket])
+        middle = min(lowest, last - 1)
+        bottom = min(vertex(distances[middle - 1 : middle + 2], self.errors[middle - 1 : middle + 2]), self.longest)
         is_new = min(abs(bottom - known) for known in distances) > max(self.shortest / 2, 1e-3 * bottom)
-        return bottom if is_new else 0.0
+        return bottom if is_new and bottom > 0 else 0.0
 
 
 def vertex(distances: list[float], errors: list[float]) -> float:
-    """The bottom of the parabola through three points, of which the middle one is lowest."""
+    """The bottom of the parabola through three points; the last of them, if it has no bottom."""
     left, middle, right = distances
     falling = (errors[1] - errors[0]) / (middle - left)
     rising = (errors[2] - errors[1]) / (right - middle)
+    if rising <= falling:
+        return right
     return (left + middle) / 2 + (right - left) / 2 * falling / (falling - rising)
