@@ -1,0 +1,1 @@
+"""The compiled arithmetic of the simulator and the analog chip."""

@@ -1,0 +1,80 @@
+"""What one neuron does to a vector of patterns: its transfer function, its converters and its noise."""
+
+from typing import Any
+
+import numpy as np
+
+from wp_hw.backends.kernels.lanes import LANES, convert, count_ones, fma, if_below, inline, lane_numbers, rint
+
+TANH, LOGISTIC, RELU, STEP, STAIRCASE, LINEAR = range(6)
+
+
+@inline
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """NaN stays NaN."""
+    x = if_below(x, low, low, x)
+    return if_below(high, x, high, x)
+
+
+@inline
+def tanh(x: Any) -> Any:
+    """A minimax rational fit, as exact as float32 allows (3e-7). libm's tanh does not vectorise."""
+    x = clamp(x, -7.5, 7.5)
+    s = x * x
+    above = fma(fma(fma(fma(s, 1.34196354e-08, 2.06611292e-05), s, 0.00349898802), s, 0.133839735), s, 1.0)
+    below = fma(fma(fma(fma(s, 7.80465342e-07, 0.000329102516), s, 0.0258901758), s, 0.46717295), s, 1.0)
+    return x * above / below
+
+
+@inline
+def quantise(x: Any, low: Any, high: Any, step: Any) -> Any:
+    return fma(rint((clamp(x, low, high) - low) * (1 / step)), step, low)
+
+
+@inline
+def activate(stage: Any, x: Any) -> Any:
+    """The slope is not here: it is folded into the weights."""
+    kind = stage.activation
+    if kind == TANH:
+        return tanh(x)
+    if kind == LOGISTIC:
+        return fma(tanh(x * 0.5), 0.5, 0.5)
+    if kind == RELU:
+        return if_below(x, 0.0, 0.0, x)
+    if kind == STEP:
+        return if_below(0.0, x, 1.0, -1.0)
+    if kind == STAIRCASE:
+        return quantise(x, -1.0, 1.0, stage.stair)
+    return x
+
+
+@inline
+def output_error(output: Any, target: Any, beta: Any) -> Any:
+    square = (target - output) * (target - output)
+    return square * fma(square, 0.25 * beta, 0.5)
+
+
+@inline
+def noise_streams(key: Any, presentation: Any) -> Any:
+    """32 random bits for each of `LANES` presentations in a row: SplitMix64 of the presentation's number."""
+    z = (lane_numbers(np.uint64) + presentation) * np.uint64(0x9E3779B97F4A7C15) + key
+    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
+    return convert(z >> 32, np.uint32)
+
+
+@inline
+def gaussian(streams: Any, neuron: Any) -> Any:
+    """A neuron's unit normal draw: a count of 32 random bits, smoothed by a uniform. Its tails end at 5.8."""
+    z = streams + neuron * 0x9E3779B9
+    z = (z ^ (z >> 16)) * 0x85EBCA6B
+    z = (z ^ (z >> 13)) * 0xC2B2AE35
+    z = z ^ (z >> 16)
+    draw = fma(convert(z * 0x2C1B3C6D, np.float32), 2.0**-32, convert(count_ones(z) - 16, np.float32))
+    return draw * (8 + 1 / 12) ** -0.5
+
+
+@inline
+def first_lanes(x: Any, count: Any) -> Any:
+    """`x` with zeros in the lanes that hold no pattern."""
+    return x if count == LANES else if_below(lane_numbers(np.float32), count, x, 0.0)
