@@ -1,6 +1,7 @@
 """The one interface to every device."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any, Self
 
@@ -159,6 +160,10 @@ class BlackBoxNetwork:
     def _write_if_changed(self, weights: Floats) -> None:
         if self.held_weights is None or weights.tobytes() != self.held_weights.tobytes():
             self.write_weights(weights)
+
+    def batched_writes(self) -> AbstractContextManager[object]:
+        """Inside, a write may wait to travel with the next read. On leaving, the device holds the last one."""
+        return nullcontext()
 
     def device_identity(self) -> dict[str, Any]:
         """Plain values that tell this device from another. A run resumes only on the same ones."""
