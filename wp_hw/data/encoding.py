@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from wp_hw.arrays import Floats, Ints
-from wp_hw.data.table import Column, Label, Table, label_key
+from wp_hw.data.limits import MAX_INPUT_VALUES
+from wp_hw.data.table import Column, Label, Table
 from wp_hw.dataset import Dataset
 from wp_hw.errors import UsageError
 from wp_hw.spec import Spec, check_layers
 
 FORMAT = 1
-MAX_CELLS = 200_000_000
 # Targets stop short of the rails, which a saturating neuron never reaches.
 TARGET_SWING = 0.9
 
@@ -130,15 +130,15 @@ class Encoding:
 
     def inputs(self, table: Table, spec: Spec) -> Floats:
         """Shape (rows, n_inputs), always within the device's input range."""
-        if len(table) * self.n_inputs > MAX_CELLS:
+        if len(table) * self.n_inputs > MAX_INPUT_VALUES:
             raise UsageError(
-                f"{len(table):,} rows of {self.n_inputs:,} inputs are over the limit of {MAX_CELLS:,} values. "
+                f"{len(table):,} rows of {self.n_inputs:,} inputs are over the limit of {MAX_INPUT_VALUES:,} values. "
                 "Use fewer rows, or --drop the columns with the most categories."
             )
-        columns = {label_key(column.name): column for column in table.features}
+        columns = {column.name: column for column in table.features}
         inputs, used = np.empty((len(table), self.n_inputs)), 0
         for feature in self.features:
-            column = columns.get(label_key(feature.name))
+            column = columns.get(feature.name)
             is_number = isinstance(feature, NumberInput)
             if column is None or is_number != (column.categories is None):
                 kind = "numbers" if is_number else "categories"

@@ -1,8 +1,10 @@
 """A table in the user's own units and words."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +13,21 @@ from wp_hw.arrays import Floats, Ints
 
 Label = str | int | float
 
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
+_SHORT_NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d{0,9})?")
+
+
+def tidy(text: str) -> str:
+    """One line, with single spaces and no control characters."""
+    return " ".join(_CONTROLS.sub(" ", normalize("NFC", text)).split())
+
 
 def label_key(label: Label) -> str:
-    """What labels and column names are compared by: case and spacing make no difference."""
-    return " ".join(str(label).split()).casefold()
+    """What labels are compared by. Case, spacing, a final full stop and how a number is padded make no difference."""
+    key = tidy(normalize("NFKC", str(label))).casefold()
+    if _SHORT_NUMBER.fullmatch(key):
+        return repr(float(key)).removesuffix(".0")
+    return key.rstrip(".") or key
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:
@@ -33,10 +46,11 @@ class Column:
     def take(self, rows: ArrayLike) -> "Column":
         return Column(self.name, self.values[np.asarray(rows)], self.categories)
 
-    def places_in(self, categories: Iterable[Label | None]) -> Ints:
+    def places_in(self, categories: Sequence[Label | None]) -> Ints:
         """Each cell's place in another list of categories; -1 if it is missing or not there."""
-        places = {label_key(label): k for k, label in enumerate(categories) if label is not None}
-        lookup = np.array([*(places.get(label_key(label), -1) for label in self.categories or ()), -1])
+        exact = {label: k for k, label in enumerate(categories) if label is not None}
+        loose = {label_key(label): k for label, k in exact.items()}
+        lookup = np.array([*(exact.get(label, loose.get(label_key(label), -1)) for label in self.categories or ()), -1])
         return lookup[np.nan_to_num(self.values, nan=-1).astype(np.int64)]
 
 
