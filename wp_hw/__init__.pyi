@@ -1,13 +1,17 @@
 from .backends.analog import AnalogChip as AnalogChip
 from .backends.board import connect as connect
 from .backends.simulator import Simulator as Simulator
+from .backpropagation import backprop as backprop
 from .dataset import Dataset as Dataset
 from .errors import DeviceError as DeviceError
+from .errors import SaveError as SaveError
 from .errors import UsageError as UsageError
 from .errors import WpHwError as WpHwError
 from .minimizing import minimize as minimize
 from .network import BlackBoxNetwork as BlackBoxNetwork
 from .result import Progress as Progress
 from .result import Result as Result
+from .runs.reading import Run as Run
 from .spec import Spec as Spec
+from .training import resume as resume
 from .training import train as train

@@ -1,0 +1,115 @@
+"""SBP and MLSLF, the rules of Abid et al. They need gradients, so they are no black-box trainers."""
+
+import math
+import time
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wp_hw.arrays import as_floats
+from wp_hw.backends.emulator import ACTIVATIONS
+from wp_hw.backends.kernels.descent import Rule, descend
+from wp_hw.backends.simulator import Simulator
+from wp_hw.dataset import Dataset
+from wp_hw.errors import UsageError
+from wp_hw.mixed_norm import Beta, check_beta
+from wp_hw.options import require
+from wp_hw.result import Result
+from wp_hw.session import Settings
+from wp_hw.trainers.base import random_weights
+from wp_hw.training import check_run
+
+_UPDATES_A_CALL = 2**20  # a few milliseconds, so that Ctrl-C is heard
+
+
+def backprop(
+    network: Simulator,
+    data: Dataset,
+    *,
+    mu: float | None = None,
+    beta: Beta = 0.0,
+    epochs: int = 1000,
+    target_mse: float = 0.0,
+    seed: int = 0,
+    start: ArrayLike | None = None,
+    shuffle: bool = True,
+    bias_input: float = 1.0,
+) -> Result:
+    """Train a simulator by backpropagation, one update a pattern, and leave it holding the result's weights.
+
+    mu: the learning coefficient; by default 0.5 for logistic neurons and 0.05 for others, over the squared slope.
+    beta: 0 is standard backpropagation (SBP), more is MLSLF, and "auto" is MLSLF that adapts beta each epoch.
+    target_mse: stop once an epoch's mean of `(target - output) ** 2` is this low.
+    shuffle: present the patterns in a new order each epoch.
+    bias_input: the constant input behind each bias; the paper suggests 0.5.
+
+    The result's history has a row for every epoch. Its errors are squared errors, whatever beta is.
+    """
+    began, beta = time.perf_counter(), check_beta(beta)
+    rule = _rule(network, mu, bias_input, beta == "auto", target_mse)
+    require(isinstance(epochs, Integral) and epochs > 0, f"epochs must be a whole number, 1 or more, not {epochs!r}")
+    start = None if start is None else as_floats(start, "start")
+    check_run(network, data, Settings(seed=seed, start=start))
+    rng = np.random.default_rng(seed)
+    weights = network.spec.grid.clip(random_weights(network.spec, rng) if start is None else start)
+    layers, work = np.array(network.layers), np.zeros((2, sum(network.layers)))
+    pace = np.array([0.0 if rule.adapts_beta else beta, 1.0, math.inf])
+    history, done, last_mse = [], 0, math.inf
+    while done < epochs and last_mse > target_mse:
+        count = min(epochs - done, 1 + _UPDATES_A_CALL // (len(data) * len(weights)))
+        orders, mse = np.tile(np.arange(len(data)), (count, 1)), np.empty(count)
+        if shuffle:
+            rng.permuted(orders, axis=1, out=orders)
+        before_s = time.perf_counter() - began
+        count = descend(rule, layers, weights, data.inputs, data.targets, orders, pace, mse, work)
+        numbers, last_mse = done + np.arange(1, count + 1), mse[count - 1]
+        times = np.linspace(before_s, time.perf_counter() - began, count + 1)[1:]
+        history.append(np.column_stack([numbers * len(data), np.zeros(count), times, mse[:count] * layers[-1] / 2]))
+        done += count
+        if not (np.isfinite(last_mse) and np.isfinite(weights).all()):
+            raise UsageError(f"backpropagation diverged in epoch {done}: lower mu ({rule.mu:g}) or beta ({beta})")
+    weights = network.spec.grid.snap(weights)
+    network.write_weights(weights)
+    return Result(
+        weights=weights,
+        error=float(history[-1][-1, -1]),
+        presentations=done * len(data),
+        epochs=float(done),
+        writes=len(weights),
+        seconds=time.perf_counter() - began,
+        method="mlslf" if beta else "sbp",
+        stopped="epochs" if last_mse > target_mse else "converged",
+        round_trips=0,
+        bytes=0,
+        rereads=0,
+        history=np.concatenate(history),
+    )
+
+
+def _rule(network: Simulator, mu: float | None, bias_input: float, adapts_beta: bool, target_mse: float) -> Rule:
+    require(
+        isinstance(network, Simulator),
+        f"backpropagation needs gradients, which only a wp_hw.Simulator has; {type(network).__name__} gives errors. "
+        "Train a Simulator of the same layers, then refine its weights on the device with wp_hw.train(..., start=).",
+    )
+    settings = network.settings
+    for name in settings.activation, settings.last_activation:
+        require(
+            name not in ("step", "staircase"), f"{name} neurons have no gradient: use wp_hw.train, which needs none"
+        )
+    if mu is None:
+        mu = (0.5 if settings.activation == "logistic" else 0.05) / settings.slope**2
+    for name, value in (("mu", mu), ("bias_input", bias_input)):
+        require(isinstance(value, Real) and 0 < value < math.inf, f"{name} must be a positive number, not {value!r}")
+    require(isinstance(target_mse, Real) and 0 <= target_mse < math.inf, "target_mse must be a number, 0 or more")
+    return Rule(
+        mu=float(mu),
+        bias_input=float(bias_input),
+        slope=float(settings.slope),
+        limit=float(settings.limit),
+        hidden_activation=ACTIVATIONS[settings.activation],
+        output_activation=ACTIVATIONS[settings.last_activation],
+        adapts_beta=adapts_beta,
+        target_mse=float(target_mse),
+    )
