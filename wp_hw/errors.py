@@ -20,3 +20,9 @@ class DeviceError(WpHwError, RuntimeError):
     """A device that gives no usable reading. If it ended a run, `result` holds the best weights so far."""
 
     result: Result | None = None
+
+
+class SaveError(WpHwError, OSError):
+    """A run folder that cannot be written. If it ended a run, `result` holds the best weights so far."""
+
+    result: Result | None = None

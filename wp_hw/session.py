@@ -2,16 +2,19 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from wp_hw.arrays import Bools, Floats
 from wp_hw.dataset import Dataset
-from wp_hw.errors import DeviceError, UsageError
+from wp_hw.errors import SaveError, UsageError
+from wp_hw.interrupts import Interrupts
 from wp_hw.meter import BudgetSpent, Meter
+from wp_hw.mixed_norm import Beta, mixed_norm
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.options import build_options
 from wp_hw.result import Progress, Result
@@ -20,6 +23,10 @@ from wp_hw.trainers import trainer_class
 from wp_hw.trainers.base import random_weights
 
 Callback = Callable[[Progress], object]
+
+BUDGETS = ("epochs", "max_writes", "max_seconds")
+STEP_PATIENCE_S = 5.0
+"""How long Ctrl-C waits for the step to end."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,13 +38,29 @@ class Settings:
     epochs: float | None = None
     max_writes: int | None = None
     max_seconds: float | None = None
+    beta: Beta | None = None
     start: Floats | None = None
     fixed: Bools | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def budgets(self) -> list[float | None]:
+        return [getattr(self, name) for name in BUDGETS]
+
+    @property
     def has_budget(self) -> bool:
-        return (self.epochs, self.max_writes, self.max_seconds) != (None, None, None)
+        return any(budget is not None for budget in self.budgets)
+
+
+class Keeper(Protocol):
+    """Saves a session while it runs. See `wp_hw.runs.Recorder`."""
+
+    due_s: float
+    """The `time.perf_counter()` from which it wants `after_step` called."""
+
+    def after_step(self, session: "Session") -> None: ...
+    def save_checkpoint(self, session: "Session") -> None: ...
+    def save_result(self, result: Result, link: dict[str, int]) -> None: ...
 
 
 class Plateau(Stateful):
@@ -57,24 +80,29 @@ class Plateau(Stateful):
 
 
 class Session(Stateful):
-    """One run of one trainer on one device."""
+    """One run of one trainer on one device.
 
-    unsaved = ("network", "settings", "_link_before")
+    mid_step: true within a step and after one that raised, when the state is not one to go on from exactly.
+    """
+
+    unsaved = ("network", "settings", "history", "mid_step", "_data", "_link_at_start")
 
     def __init__(self, network: BlackBoxNetwork, data: Dataset, settings: Settings) -> None:
         self.network = network
         self.settings = settings
+        self._data = data
         rng = np.random.default_rng(settings.seed)
         warm = settings.start is not None
-        self.meter = Meter(
-            network,
-            data,
-            random_weights(network.spec, rng) if settings.start is None else settings.start,
-            fixed=settings.fixed,
-            # The slack keeps 0.29 epochs of 100 rows from rounding down to 28.
-            max_presentations=math.inf if settings.epochs is None else settings.epochs * len(data) + 1e-9,
-            max_writes=math.inf if settings.max_writes is None else settings.max_writes,
-        )
+        with mixed_norm(network, data, settings.beta) as trained:
+            self.meter = Meter(
+                trained,
+                data,
+                random_weights(network.spec, rng) if settings.start is None else settings.start,
+                fixed=settings.fixed,
+                # The slack keeps 0.29 epochs of 100 rows from rounding down to 28.
+                max_presentations=math.inf if settings.epochs is None else settings.epochs * len(data) + 1e-9,
+                max_writes=math.inf if settings.max_writes is None else settings.max_writes,
+            )
         if not len(self.meter.free):
             raise UsageError("every weight is fixed, so there is nothing to train")
         kind = trainer_class(settings.method).suited_to(self.meter)
@@ -83,44 +111,88 @@ class Session(Stateful):
         self.plateau = Plateau(patience=200 * len(self.meter.free) * min(len(data), 64))
         self.seconds = 0.0
         self.history: list[list[float]] = []
-        self._link_before = network.link_counters()
+        self.mid_step = False
+        self.ended: str | None = None
+        self.ended_under: list[float | None] = []
+        self.link_earlier: dict[str, int] = {}
+        self._link_at_start = network.link_counters()
 
-    def run(self, callback: Callback | None = None) -> Result:
-        """Step until something ends the run, and leave the device holding the result."""
-        try:
-            stopped = self._loop(callback)
-            self.meter.leave(self.trainer.weights)
-        except DeviceError as failure:
-            failure.result = self.result("failed")
-            raise
-        return self.result(stopped)
+    def run(self, callback: Callback | None = None, keeper: Keeper | None = None) -> Result:
+        """Step until something ends the run, save it, and leave the device holding the result.
 
-    def _loop(self, callback: Callback | None) -> str:
+        What ends it early, Ctrl-C included, is raised afterwards, with the best weights so far as its `result`.
+        """
+        self._link_at_start = self.network.link_counters()
+        failures: list[BaseException] = []
+        with Interrupts(STEP_PATIENCE_S) as interrupts, mixed_norm(self.network, self._data, self.settings.beta):
+            stopped = "interrupted"
+            with _noting(failures):
+                stopped = self._loop(callback, keeper, interrupts)
+            interrupts.wait_without_limit()
+            device_lost = any(isinstance(failure, Exception) for failure in failures) and self.mid_step
+            # The checkpoint comes first: a run that goes on must not see the write that leaves the result.
+            if keeper is not None:
+                with _noting(failures):
+                    keeper.save_checkpoint(self)
+            if not device_lost:
+                with _noting(failures):
+                    self.meter.leave(self.trainer.weights)
+            result = self.result("failed" if any(isinstance(each, Exception) for each in failures) else stopped)
+            if keeper is not None:
+                with _noting(failures):
+                    keeper.save_result(result, self.link_counters())
+            if interrupts.pending is not None:
+                failures.append(interrupts.pending)
+            if failures:
+                raise _foremost(failures, result)
+        return result
+
+    def _loop(self, callback: Callback | None, keeper: Keeper | None, interrupts: Interrupts) -> str:
         settings, trainer = self.settings, self.trainer
+        if self.ended is not None and self.ended_under == settings.budgets:
+            return self.ended
+        self.ended = None
         watch_plateau = not (settings.has_budget or trainer.stops_by_itself)
         began = time.perf_counter() - self.seconds
         while not trainer.converged:
+            if interrupts.pending is not None:
+                return "interrupted"
             if settings.max_seconds is not None and self.seconds >= settings.max_seconds:
                 return "max_seconds"
+            self.mid_step = True
             try:
                 trainer.step()
             except BudgetSpent as spent:
-                return spent.args[0]
+                return self._end(spent.args[0])
             finally:
-                self.seconds = time.perf_counter() - began
+                now = time.perf_counter()
+                self.seconds = now - began
+            self.mid_step = False
             self._record()
             if watch_plateau and self.plateau.reached(trainer.error, self.meter.cost.presentations):
-                trainer.converged = True
+                self._end("converged")
+            if keeper is not None and now >= keeper.due_s:
+                keeper.after_step(self)
             if callback is not None and callback(self.progress()):
                 return "callback"
+            if self.ended is not None:
+                break
         return "converged"
 
+    def _end(self, reason: str) -> str:
+        """Resumed under the same budgets, the run takes no further step."""
+        self.mid_step = False
+        self.ended, self.ended_under = reason, self.settings.budgets
+        return reason
+
     def _record(self) -> None:
-        cost = self.meter.cost
         # A row for each 1% more presentations keeps the history of any run short.
-        due = not self.history or cost.presentations >= 1.01 * self.history[-1][0]
+        due = not self.history or self.meter.cost.presentations >= 1.01 * self.history[-1][0]
         if due and not math.isnan(self.trainer.error):
-            self.history.append([cost.presentations, cost.writes, self.seconds, float(self.trainer.error)])
+            self.history.append(self._history_row())
+
+    def _history_row(self) -> list[float]:
+        return [self.meter.cost.presentations, self.meter.cost.writes, self.seconds, float(self.trainer.error)]
 
     def progress(self) -> Progress:
         cost = self.meter.cost
@@ -133,8 +205,17 @@ class Session(Stateful):
             seconds=self.seconds,
         )
 
+    def link_counters(self) -> dict[str, int]:
+        """The link's totals for this run, over all its sittings."""
+        return {
+            name: self.link_earlier.get(name, 0) + total - self._link_at_start.get(name, 0)
+            for name, total in self.network.link_counters().items()
+        }
+
     def result(self, stopped: str) -> Result:
-        link = {name: n - self._link_before.get(name, 0) for name, n in self.network.link_counters().items()}
+        link, history = self.link_counters(), self.history
+        if history and history[-1][0] < self.meter.cost.presentations:
+            history = [*history, self._history_row()]
         return Result(
             **vars(self.progress()),
             method=self.settings.method,
@@ -142,14 +223,37 @@ class Session(Stateful):
             round_trips=link.get("round_trips", self.meter.cost.requests),
             bytes=link.get("bytes_sent", 0) + link.get("bytes_received", 0),
             rereads=self.meter.cost.rereads,
-            history=np.array(self.history).reshape(-1, 4),
+            history=np.array(history).reshape(-1, 4),
         )
 
     def save_state(self) -> State:
         """Trainer, meter and backend, between two steps."""
-        return {"session": super().save_state(), "backend": self.network.save_state()}
+        return {
+            "session": super().save_state() | {"link_earlier": self.link_counters()},
+            "history": np.array(self.history),
+            "backend": self.network.save_state(),
+        }
 
     def load_state(self, state: State) -> None:
         super().load_state(state["session"])
+        self.history = state["history"].tolist()
         self.meter.rewrite()
         self.network.load_state(state["backend"])
+
+
+@contextmanager
+def _noting(failures: list[BaseException]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as failure:  # noqa: BLE001 (it is raised once the run is safe)
+        failures.append(failure)
+
+
+def _foremost(failures: list[BaseException], result: Result) -> BaseException:
+    """The first error, or else the interrupt."""
+    first = next((failure for failure in failures if isinstance(failure, Exception)), failures[0])
+    if not isinstance(first, SaveError):
+        for unsaved in {str(failure) for failure in failures if isinstance(failure, SaveError)}:
+            first.add_note(unsaved)
+    first.result = result  # type: ignore[attr-defined]
+    return first

@@ -1,0 +1,82 @@
+"""Weights as the codes that a device takes: as CSV, and as a C header."""
+
+import csv
+import textwrap
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from wp_hw.arrays import Floats
+from wp_hw.runs.files import reading
+from wp_hw.runs.record import Device
+
+
+def device_codes(weights: Floats, device: Device) -> list[int | None]:
+    """Each weight's whole number in `weight = origin + code * step`, or None for a continuous weight."""
+    step = device.each("step")
+    codes = np.rint((weights - device.each("origin")) / np.where(step > 0, step, 1.0))
+    return [int(code) if stepped else None for code, stepped in zip(codes.tolist(), (step > 0).tolist(), strict=True)]
+
+
+def weights_csv(weights: Floats, device: Device) -> str:
+    places = [
+        f"{layer},{neuron},{source if source <= n_inputs else 'bias'}"
+        for layer, (n_inputs, n_neurons) in enumerate(pairwise(device.layers or ()), 1)
+        for neuron in range(1, n_neurons + 1)
+        for source in range(1, n_inputs + 2)
+    ] or [",,"] * len(weights)
+    rows = enumerate(zip(places, weights.tolist(), device_codes(weights, device), strict=True))
+    lines = (f"{index},{place},{weight!r},{'' if code is None else code}\n" for index, (place, weight, code) in rows)
+    return "index,layer,neuron,input,weight,code\n" + "".join(lines)
+
+
+def read_weights_csv(path: Path) -> Floats:
+    with reading(path) as text:
+        return np.array([float(row["weight"]) for row in csv.DictReader(text.splitlines())])
+
+
+def weights_header(weights: Floats, device: Device) -> str:
+    """C99 and C++ source. It holds no text of the user's, and an array that a program does not use takes no room."""
+    parts = [
+        "/* Trained weights, written by wp_hw. */\n#ifndef WP_WEIGHTS_H\n#define WP_WEIGHTS_H",
+        "#include <stdint.h>",
+        f"#define WP_N_WEIGHTS {len(weights)}",
+    ]
+    if device.layers is not None:
+        parts += [
+            "/* Neurons in each layer, inputs first. Weights run layer by layer, neuron by neuron:\n"
+            f"   each neuron's inputs, and then its bias. */\n#define WP_N_LAYERS {len(device.layers)}",
+            _array("uint32_t", "wp_layers[WP_N_LAYERS]", [str(size) for size in device.layers]),
+        ]
+    codes = [code for code in device_codes(weights, device) if code is not None]
+    if len(codes) == len(weights):
+        # The type fits every code of the device, so that training again does not change it.
+        ends = [code or 0 for end in ("low", "high") for code in _finite_codes(device, end)]
+        bits = next((bits for bits in (8, 16, 32) if max(map(abs, [*codes, *ends])) < 2 ** (bits - 1)), 64)
+        parts.append("/* weight = origin + code * step */")
+        for name in ("origin", "step"):
+            values = _floats(device.each(name))
+            alike = len(set(values)) == 1
+            parts.append(
+                f"#define WP_WEIGHT_{name.upper()} ({values[0]})"
+                if alike
+                else _array("float", f"wp_weight_{name}s[WP_N_WEIGHTS]", values)
+            )
+        parts.append(_array(f"int{bits}_t", "wp_weight_codes[WP_N_WEIGHTS]", [str(code) for code in codes]))
+    parts += [_array("float", "wp_weights[WP_N_WEIGHTS]", _floats(weights)), "#endif\n"]
+    return "\n\n".join(parts)
+
+
+def _finite_codes(device: Device, end: str) -> list[int | None]:
+    limits = device.each(end)
+    return device_codes(np.where(np.isfinite(limits), limits, 0.0), device)
+
+
+def _floats(values: Floats) -> list[str]:
+    return [f"{value:#.9g}f" for value in values.tolist()]
+
+
+def _array(kind: str, declarator: str, items: list[str]) -> str:
+    rows = (", ".join(items[first : first + 8]) + "," for first in range(0, len(items), 8))
+    return f"static const {kind} {declarator} = {{\n{textwrap.indent(chr(10).join(rows), '    ')}\n}};"

@@ -1,0 +1,78 @@
+"""A run folder's results. They are in text files, so reading them needs neither the trainer nor the device."""
+
+import json
+from dataclasses import fields
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wp_hw.arrays import Floats
+from wp_hw.errors import UsageError
+from wp_hw.result import Result
+from wp_hw.runs.export import read_weights_csv, weights_csv, weights_header
+from wp_hw.runs.files import HISTORY, RESULT, WEIGHTS, reading, write_text
+from wp_hw.runs.record import Device, Record, build
+
+HISTORY_COLUMNS = "presentations,writes,seconds,error"
+TOTALS = [field.name for field in fields(Result) if field.name not in ("weights", "history")]
+
+
+class Run:
+    """A run folder, as of its last save. It may still be training: `result.stopped` is then "running".
+
+    run = wp_hw.Run("runs/first")
+    network.write_weights(run.weights)
+    run.export("weights.h")
+    """
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.record = Record.read(self.folder)
+        self.settings = self.record.settings
+
+    @property
+    def has_result(self) -> bool:
+        return (self.folder / RESULT).exists()
+
+    @property
+    def device(self) -> Device:
+        if self.record.device is None or not (self.folder / WEIGHTS).exists():
+            raise UsageError(f"the run in {self.folder} has no weights yet. Go on with: wp-hw resume {self.folder}")
+        return self.record.device
+
+    @cached_property
+    def weights(self) -> Floats:
+        n_weights, weights = self.device.n_weights, read_weights_csv(self.folder / WEIGHTS)
+        if len(weights) != n_weights or not np.isfinite(weights).all():
+            raise UsageError(
+                f"{self.folder / WEIGHTS} is damaged: it does not hold {n_weights} numbers. "
+                f"To write it again: wp-hw resume {self.folder}"
+            )
+        return weights
+
+    @cached_property
+    def history(self) -> Floats:
+        """Rows of (presentations, writes, seconds, error)."""
+        with reading(self.folder / HISTORY) as text:
+            return np.array([line.split(",") for line in text.splitlines()[1:]], dtype=np.float64).reshape(-1, 4)
+
+    @cached_property
+    def totals(self) -> dict[str, Any]:
+        """result.json: the plain fields of `Result`, and the link's counters as `link`."""
+        with reading(self.folder / RESULT) as text:
+            saved = json.loads(text)
+            return {name: saved[name] for name in (*TOTALS, "link")} | {"error": float(saved["error"])}
+
+    @cached_property
+    def result(self) -> Result:
+        return build(Result, {"weights": self.weights, "history": self.history} | self.totals)
+
+    def export(self, path: str | PathLike[str]) -> None:
+        """Write the weights and their device codes to a `.csv` file or a C header, `.h`."""
+        formats = {".csv": weights_csv, ".h": weights_header}
+        if (suffix := Path(path).suffix.lower()) not in formats:
+            raise UsageError(f"weights are exported to a .csv or a .h file, not to {path}")
+        write_text(Path(path), formats[suffix](self.weights, self.device))

@@ -1,0 +1,134 @@
+"""run.json: what a run is, as opposed to how far it has come."""
+
+import hashlib
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from wp_hw.arrays import Floats, per_weight
+from wp_hw.dataset import Dataset
+from wp_hw.errors import UsageError
+from wp_hw.network import BlackBoxNetwork
+from wp_hw.runs.files import RECORD, plain, reading
+from wp_hw.session import BUDGETS, Settings
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """What `wp-hw train` was asked, apart from the `Settings`. `backend_set` holds NAME=VALUE texts."""
+
+    data: str
+    read_options: dict[str, Any]
+    backend: str
+    backend_set: list[str]
+    hidden: list[int] | None
+    folds: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """What tells a device from another. `low`, `high`, `step` and `origin` are one value, or one a weight."""
+
+    identity: dict[str, Any]
+    n_weights: int
+    layers: list[int] | None
+    low: Any
+    high: Any
+    step: Any
+    origin: Any
+    input_range: list[float]
+    output_range: list[float]
+
+    @classmethod
+    def of(cls, network: BlackBoxNetwork) -> "Device":
+        spec = network.spec
+        grid = {name: getattr(spec.grid, name) for name in ("low", "high", "step", "origin")}
+        return cls(
+            identity=plain(network.device_identity()),
+            **{name: plain(getattr(spec, name)) for name in ("n_weights", "layers", "input_range", "output_range")},
+            **{name: plain(values[0] if (values == values[0]).all() else values) for name, values in grid.items()},
+        )
+
+    def each(self, name: str) -> Floats:
+        """`low`, `high`, `step` or `origin`, one value a weight."""
+        return per_weight(getattr(self, name), self.n_weights, name)
+
+    def differences(self, other: "Device") -> str:
+        """How `other` differs from this device, or nothing."""
+        was, now = ({**vars(device), **device.identity, "identity": None} for device in (self, other))
+        changed = [name for name in was | now if was.get(name) != now.get(name)]
+        return "; ".join(f"{name} was {was.get(name)!s:.60}, is {now.get(name)!s:.60}" for name in changed[:4])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patterns:
+    """The data as the device received it."""
+
+    rows: int
+    inputs: int
+    outputs: int
+    sha256: str
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Patterns":
+        digest = hashlib.sha256()
+        for table in (data.inputs, data.targets):
+            digest.update(table.astype("<f8", copy=False).reshape(-1).data)
+        return cls(
+            rows=len(data), inputs=data.inputs.shape[1], outputs=data.targets.shape[1], sha256=digest.hexdigest()
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """The user's table: its `Table.fingerprint()`, what was read from it, and its `Encoding.to_json()`."""
+
+    fingerprint: str
+    summary: list[str]
+    encoding: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """`command` and `source` are None in a run made from Python. The last three are None until the device is open."""
+
+    format: int = FORMAT
+    version: str
+    created: str
+    settings: Settings
+    command: Command | None = None
+    device: Device | None = None
+    patterns: Patterns | None = None
+    source: Source | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record":
+        if not (folder / RECORD).is_file():
+            problem = f"it has no {RECORD}" if folder.is_dir() else "there is no such folder"
+            raise UsageError(f"{folder} holds no run: {problem}. Start one with wp-hw train DATA --out {folder}")
+        with reading(folder / RECORD) as text:
+            saved = json.loads(text)
+            if saved["format"] > FORMAT:
+                raise UsageError(f"{folder} has format {saved['format']}, and this wp_hw reads {FORMAT}: upgrade it")
+            parts = {"command": Command, "device": Device, "patterns": Patterns, "source": Source}
+            saved |= {name: build(kind, saved[name]) for name, kind in parts.items() if saved[name] is not None}
+            return build(cls, saved | {"settings": _settings(saved["settings"])})
+
+
+def build(kind: type[T], saved: dict[str, Any]) -> T:
+    """A dataclass from JSON. A later release may add keys without changing the format, so others are passed over."""
+    return kind(**{field.name: saved[field.name] for field in fields(kind) if field.name in saved})  # type: ignore[arg-type]
+
+
+def _settings(saved: dict[str, Any]) -> Settings:
+    unlimited = {name: float("inf") for name in BUDGETS if saved[name] == "inf"}
+    kinds = {"start": np.float64, "fixed": np.bool_}
+    arrays = {name: np.array(saved[name], dtype=kind) for name, kind in kinds.items() if saved[name] is not None}
+    return build(Settings, saved | unlimited | arrays)

@@ -1,0 +1,225 @@
+"""The one writer of a run folder."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from importlib.metadata import version
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from wp_hw.dataset import Dataset
+from wp_hw.errors import SaveError, UsageError
+from wp_hw.network import BlackBoxNetwork
+from wp_hw.result import Result
+from wp_hw.runs import files
+from wp_hw.runs.checkpoints import Checkpoints, start_anew
+from wp_hw.runs.export import weights_csv, weights_header
+from wp_hw.runs.reading import HISTORY_COLUMNS, TOTALS, Run
+from wp_hw.runs.record import Command, Device, Patterns, Record
+from wp_hw.session import BUDGETS, Session, Settings
+from wp_hw.state import State
+
+INTERVAL_S = 1.0
+# Large states are saved less often, so that copying and writing them stay within these shares of the time.
+COPY_SHARE = 0.015
+WRITE_SHARE = 0.025
+LONGEST_INTERVAL_S = 60.0
+
+
+class Recorder:
+    """Holds a folder's lock, and keeps a session in it. Get one from `create` or `reopen`, and close it.
+
+    The loop stops only to copy its state; a thread writes the copy. Copies are made more often than they are
+    written, because a step that fails leaves no state to go on from, and its device cannot be asked for one.
+    """
+
+    def __init__(self, folder: Path, record: Record, lock: sqlite3.Connection) -> None:
+        self.folder = folder
+        self.record = record
+        self.due_s = 0.0
+        self._lock = lock
+        self._checkpoints = Checkpoints(folder)
+        self._unwritten: State | None = None
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._write_due_s = time.perf_counter() + INTERVAL_S
+
+    @classmethod
+    def create(cls, folder: str | PathLike[str], settings: Settings, command: Command | None = None) -> Self:
+        """Begin a run in a folder that holds none."""
+        folder = Path(folder).absolute()
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"{folder} is a file. A run is kept in a folder: name a new one.")
+        _refuse_to_overwrite(folder)
+        with _saving(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        created = datetime.now().astimezone().isoformat(timespec="seconds")
+        record = Record(version=version("wp_hw"), created=created, settings=settings, command=command)
+        recorder = cls(folder, record, _lock(folder))
+        try:
+            _refuse_to_overwrite(folder)
+            recorder.save_json(files.RECORD, record)
+        except BaseException:
+            recorder.close()
+            raise
+        return recorder
+
+    @classmethod
+    def reopen(cls, folder: str | PathLike[str]) -> Self:
+        folder = Path(folder).absolute()
+        return cls(folder, Record.read(folder), _lock(folder))
+
+    def amend(self, **changes: Any) -> None:
+        """Change fields of the record. They reach the disk once `bind` has accepted the device and the data."""
+        self.record = replace(self.record, **changes)
+
+    def change_budgets(self, **budgets: float | None) -> None:
+        """Replace the budgets that are not None."""
+        settings = self.record.settings
+        new = {name: value for name, value in budgets.items() if value not in (None, getattr(settings, name))}
+        totals = self._totals()
+        for name, spent in zip(BUDGETS, ("epochs", "writes", "seconds"), strict=True):
+            if totals and isinstance(new.get(name), Real) and new[name] < totals[spent]:  # type: ignore[operator]
+                raise UsageError(
+                    f"the run has spent {totals[spent]:,.6g} {spent} already. A budget is a total: give a larger one."
+                )
+        self.amend(settings=replace(settings, **new))  # type: ignore[arg-type]
+
+    def bind(self, network: BlackBoxNetwork, data: Dataset) -> None:
+        """Record the device and the data, or refuse them if the run began with others."""
+        device, patterns = Device.of(network), Patterns.of(data)
+        if self.record.device is not None and (differences := self.record.device.differences(device)):
+            raise UsageError(f"this is not the device that the run began on: {differences}. {start_anew(self.folder)}")
+        if self.record.patterns not in (None, patterns):
+            raise UsageError(f"the data has changed since the run began. {start_anew(self.folder)}")
+        self.amend(device=device, patterns=patterns)
+        self.save_json(files.RECORD, self.record)
+
+    def restore(self, session: Session) -> None:
+        """Put a new session, and its device, where the last checkpoint left them."""
+        if not self._checkpoints.exist and self._totals().get("stopped") in ("converged", "callback", *BUDGETS):
+            raise UsageError(f"the checkpoints of {self.folder} have been deleted. {start_anew(self.folder)}")
+        state = self._checkpoints.load()
+        if state is None:
+            return
+        # Loaded into a trainer that keeps other things, the state would give a wrong run without any error.
+        if missing := session.trainer.save_state().keys() - state["session"]["trainer"].keys():
+            raise UsageError(
+                f"wp_hw {self.record.version} saved this run without the {min(missing)!r} that "
+                f"{self.record.settings.method} now needs. {start_anew(self.folder)}"
+            )
+        session.load_state(state)
+
+    def after_step(self, session: Session) -> None:
+        began = time.perf_counter()
+        self._unwritten = session.save_state()
+        now = time.perf_counter()
+        self.due_s = now + min((now - began) / COPY_SHARE, LONGEST_INTERVAL_S)
+        if self._writing is not None:
+            if not self._writing.done():
+                return
+            self._writing.result()
+        if now >= self._write_due_s:
+            state, self._unwritten = self._unwritten, None
+            self._writing = self._writer.submit(self._write, state, session.result("running"), session.link_counters())
+
+    def _write(self, state: State, result: Result, link: dict[str, int]) -> None:
+        began, began_cpu = time.perf_counter(), time.thread_time()
+        with _saving(self.folder):
+            self._checkpoints.save(state)
+        with suppress(OSError):  # a spreadsheet that holds history.csv open is no reason to stop
+            self._write_tables(result, link)
+        pause_s = (time.thread_time() - began_cpu) / WRITE_SHARE
+        self._write_due_s = began + min(max(INTERVAL_S, pause_s), LONGEST_INTERVAL_S)
+
+    def save_checkpoint(self, session: Session) -> None:
+        """At the run's end, whatever ended it."""
+        self._writer.shutdown()
+        try:
+            if not session.mid_step:
+                self._unwritten = session.save_state()
+        finally:
+            if self._unwritten is not None:
+                with _saving(self.folder):
+                    self._checkpoints.save(self._unwritten)
+
+    def save_result(self, result: Result, link: dict[str, int]) -> None:
+        with _saving(self.folder):
+            self._write_tables(result, link)
+
+    def save_json(self, name: str, value: Any) -> None:
+        with _saving(self.folder):
+            files.write_json(self.folder / name, value)
+
+    def _write_tables(self, result: Result, link: dict[str, int]) -> None:
+        if self.record.device is not None:
+            files.write_text(self.folder / files.WEIGHTS, weights_csv(result.weights, self.record.device))
+            files.write_text(self.folder / files.HEADER, weights_header(result.weights, self.record.device))
+        rows = (f"{n:.0f},{writes:.0f},{s:.6f},{error!r}\n" for n, writes, s, error in result.history.tolist())
+        files.write_text(self.folder / files.HISTORY, HISTORY_COLUMNS + "\n" + "".join(rows))
+        files.write_json(self.folder / files.RESULT, {name: getattr(result, name) for name in TOTALS} | {"link": link})
+
+    def _totals(self) -> dict[str, Any]:
+        """Nothing if result.json is missing or damaged: the checkpoint will write it again."""
+        with suppress(FileNotFoundError, UsageError):
+            return Run(self.folder).totals
+        return {}
+
+    def discard(self) -> None:
+        """Take back a `create` whose run could not begin."""
+        (self.folder / files.RECORD).unlink(missing_ok=True)
+        self.close()
+        with suppress(OSError):
+            (self.folder / files.LOCK).unlink()
+            self.folder.rmdir()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+        self._lock.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    if (folder / files.RECORD).exists():
+        raise UsageError(
+            f"{folder} already holds a run, and a run is never overwritten. Name a new folder, or go on with: "
+            f"wp-hw resume {folder}"
+        )
+    if taken := [name for name in files.CONTENTS if (folder / name).exists()]:
+        raise UsageError(f"a run in {folder} would overwrite the {taken[0]} that is there. Name a new folder.")
+
+
+def _lock(folder: Path) -> sqlite3.Connection:
+    """SQLite's is the standard library's one file lock that works on every system, and ends with its process."""
+    try:
+        lock = sqlite3.connect(folder / files.LOCK, timeout=0.2, isolation_level=None, check_same_thread=False)
+    except sqlite3.Error:
+        raise SaveError(f"cannot write in {folder}. Check its permissions, and that the disk has room.") from None
+    try:
+        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        # Any other error means a file system without locks, which can still keep a run.
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            lock.close()
+            raise UsageError(f"{folder} is in use by a run that is still going. Stop that one first.") from None
+    return lock
+
+
+@contextmanager
+def _saving(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = f" Put that right, then go on with: wp-hw resume {folder}" if (folder / files.RECORD).exists() else ""
+        raise SaveError(f"cannot write {error.filename or folder}: {error.strerror or error}.{remedy}") from None
