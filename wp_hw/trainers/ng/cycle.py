@@ -21,6 +21,7 @@ from wp_hw.trainers.ng.stopping import Multistart, Stall
 LARGEST_PROBE = 4.0
 # What a cycle reads beside its probes, about: the unmoved error twice, and a line search.
 OTHER_READS = 8
+AVERAGED_CYCLES = 4
 
 
 def require_positive(options: object, *names: str, or_zero: bool = False) -> None:
@@ -41,10 +42,10 @@ class CycleOptions:
     boundary: bool = False
     boundary_share: float = 0.9
     freeze: bool = False
-    min_dw: float = 0.002
+    min_dw: float = 0.005
     restarts: int | None = None
     patience: int = 8
-    tolerance: float = 0.02
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         require_positive(self, "exponent", "probe", "parts", "min_dw", "patience")
@@ -56,6 +57,7 @@ class NumericalGradient(Multistart):
     """A variant says how far to go along V, in `_move` and `_arrive`, and ends the cycle with `_land`.
 
     position: the descent's weights, in full precision, so that moves below the grid's step add up.
+    answer: `position`; or on parts, each of which pulls it their way, its running mean.
     phase: the name of the method that takes the readings under way.
     """
 
@@ -67,7 +69,11 @@ class NumericalGradient(Multistart):
         reads_a_cycle = (1 + self.two_sided) * len(meter.free) + OTHER_READS
         self.parts = Parts(meter.n_rows, max(options.parts, parts_for_budget(meter, reads_a_cycle)))
         self.freezer = Freezer(len(self.weights), options.min_dw)
-        self.stall = Stall(options.patience * min(self.parts.count, 4), options.tolerance)
+        # A budget says that measurements are there to be used. On a truth table, a restart uses them better.
+        thorough = math.isfinite(meter.remaining) and not self.on_table
+        self.fewest_parts = 1 if thorough else max(1, self.parts.count // 4)
+        tolerance = (0.005 if thorough else 0.04) if options.tolerance is None else options.tolerance
+        self.stall = Stall(options.patience * min(self.parts.count, 4), tolerance)
         self.noise_variance = 0.0
         self.cycles = 0
         self.phase = ""
@@ -93,7 +99,7 @@ class NumericalGradient(Multistart):
         """Set `self.probe` for the next cycle, after a move of `distance`."""
 
     def _descend_from(self, weights: Floats) -> None:
-        self.position = self.origin = weights
+        self.position = self.origin = self.answer = weights
         self.position_error = math.nan
         self.previous_v = np.zeros(len(weights))
         self.probe: float = self.options.probe
@@ -230,13 +236,22 @@ class NumericalGradient(Multistart):
         self.cycles += 1
         self.descent_cycles += 1
         if len(self.rows) == self.meter.n_rows:
-            self.position_error = self.landed_error
+            self.answer, self.position_error = self.position, self.landed_error
         else:
             # A part's error flatters the weights that were just fitted to it; its error before that does not.
             self.position_error += (self.start_error - self.position_error) / min(self.parts.count, 8)
-        self._offer(self.position, self.position_error)
+            self.answer = self.answer + (self.position - self.answer) / min(
+                AVERAGED_CYCLES, 1 + self.descent_cycles // 4
+            )
+        self._offer(self.answer, self.position_error)
         self._after_cycle()
 
     def _after_cycle(self) -> None:
-        if self.stall.reached(self.start_error, self.position_error):
+        if not self.stall.reached(self.start_error, self.position_error):
+            return
+        if self.parts.count > self.fewest_parts and not self._table_is_learned:
+            # The parts' disagreement may be all that holds the error up.
+            self.parts.merge_pairs()
+            self.stall.extend(self.position_error)
+        else:
             self._end_descent()

@@ -1,6 +1,6 @@
 """The three local variants of section II C, and the improved one of section V."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,9 @@ from wp_hw.arrays import Floats
 from wp_hw.meter import Meter
 from wp_hw.trainers.ng.cycle import LARGEST_PROBE, CycleOptions, NumericalGradient, require_positive
 from wp_hw.trainers.ng.line import LineSearch
+
+PART_ROWS = 32
+MANY_WEIGHTS = 100
 
 
 class Discrete(NumericalGradient):
@@ -108,9 +111,19 @@ class Mixed(Continuous):
 
 
 class Improved(Mixed):
-    """Mixed NG with the speed-ups."""
+    """Mixed NG with the speed-ups. Those left at None are chosen from the size of the data and the network."""
 
     @dataclass(frozen=True)
     class Options(Mixed.Options):
+        parts: int | None = None  # type: ignore[assignment]
         momentum: float = 0.5
         boundary: bool = True
+        freeze: bool | None = None  # type: ignore[assignment]
+
+    def __init__(self, meter: Meter, options: Options, rng: np.random.Generator, warm: bool) -> None:
+        chosen = replace(
+            options,
+            parts=options.parts or max(1, round(meter.n_rows / PART_ROWS)),
+            freeze=len(meter.free) >= MANY_WEIGHTS if options.freeze is None else options.freeze,
+        )
+        super().__init__(meter, chosen, rng, warm)

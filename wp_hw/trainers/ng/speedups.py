@@ -23,6 +23,9 @@ class Parts(Stateful):
         self.order = np.arange(n_rows)
         self.dealt = 0
 
+    def merge_pairs(self) -> None:
+        self.count, self.dealt = max(1, self.count // 2), 0
+
     def deal(self, rng: np.random.Generator) -> Ints:
         if self.count == 1:
             return self.order

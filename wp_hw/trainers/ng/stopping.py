@@ -29,8 +29,12 @@ class Stall(Stateful):
         self.first = self.mark = math.nan
         self.rounds = self.marked_at = 0
 
+    def extend(self, error: float) -> None:
+        """Be patient once more, from this error."""
+        self.mark, self.marked_at = error, self.rounds
+
     def reached(self, before: float, after: float) -> bool:
-        """Take a round's errors. True when `patience` rounds, or a quarter of the descent, gained too little."""
+        """Take a round's errors. True when the last `patience` rounds have gained too little."""
         if not self.rounds:
             self.first = self.mark = before
         self.rounds += 1
@@ -39,7 +43,7 @@ class Stall(Stateful):
         left_to_gain = min(max(abs(after), 1e-3 * fallen), 0.25 * fallen)
         if self.mark - after > self.tolerance * left_to_gain:
             self.mark, self.marked_at = after, self.rounds
-        return self.rounds - self.marked_at >= max(self.patience, self.marked_at // 3)
+        return self.rounds - self.marked_at >= self.patience
 
 
 def is_truth_table(meter: Meter) -> bool:
