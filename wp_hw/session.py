@@ -126,7 +126,7 @@ class Session(Stateful):
         failures: list[BaseException] = []
         with Interrupts(STEP_PATIENCE_S) as interrupts, mixed_norm(self.network, self._data, self.settings.beta):
             stopped = "interrupted"
-            with _noting(failures):
+            with _noting(failures), self.network.batched_writes():
                 stopped = self._loop(callback, keeper, interrupts)
             interrupts.wait_without_limit()
             device_lost = any(isinstance(failure, Exception) for failure in failures) and self.mid_step

@@ -137,3 +137,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def is_emulated(name: str) -> bool:
+    """Whether opening this backend is sure to touch no hardware, and to run none of a user's code."""
+    installed = entry_points(group="wp_hw.backends")
+    if name in installed.names:
+        return installed[name].module.partition(".")[0] in ("wp_hw", "firmware_sim")
+    return name.lower().endswith(".toml") and _read_toml(Path(name)).get("kind") == "analog"

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from wp_hw.errors import UsageError
@@ -13,23 +15,11 @@ RIG_MARK = "__wp_hw_rig__"
 
 def load_rig(path: Path, name: str) -> Callable[..., Any]:
     """The class or function `name` of a Python file. With no name, the file's only backend class."""
-    from importlib.util import module_from_spec, spec_from_file_location
-
     from wp_hw.network import BlackBoxNetwork
 
-    module_spec = spec_from_file_location(f"wp_hw_rig_{path.stem}", path)
-    if not path.is_file() or module_spec is None or module_spec.loader is None:
+    if not path.is_file():
         raise UsageError(f"there is no rig file {path}")
-    module = sys.modules[module_spec.name] = module_from_spec(module_spec)
-    setattr(module, RIG_MARK, True)
-    # A rig imports the lab's own modules from beside it, as it would if it were run as a script.
-    if str(path.resolve().parent) not in sys.path:
-        sys.path.insert(0, str(path.resolve().parent))
-    try:
-        module_spec.loader.exec_module(module)
-    except SyntaxError as error:
-        line = (error.text or "").strip()
-        raise UsageError(f"SyntaxError: {error.msg}\n  in {error.filename}, line {error.lineno}: {line}") from None
+    module = _module(path.resolve(), path.read_bytes())
     rigs = [
         key
         for key, value in vars(module).items()
@@ -40,3 +30,19 @@ def load_rig(path: Path, name: str) -> Callable[..., Any]:
         problem = f"{path} has no class {name}" if name else f"name the rig's class, as in {path}:MyRig"
         raise UsageError(f"{problem}. Its subclasses of wp_hw.BlackBoxNetwork: {', '.join(rigs) or 'none'}")
     return found
+
+
+@cache
+def _module(path: Path, source: bytes) -> ModuleType:
+    """Run once, however often it is looked up: a rig's file may open its instruments as it loads."""
+    module = sys.modules[f"wp_hw_rig_{path.stem}"] = ModuleType(f"wp_hw_rig_{path.stem}")
+    vars(module).update({"__file__": str(path), RIG_MARK: True})
+    # A rig imports the lab's own modules from beside it, as it would if it were run as a script.
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except SyntaxError as error:
+        line = (error.text or "").strip()
+        raise UsageError(f"SyntaxError: {error.msg}\n  in {error.filename}, line {error.lineno}: {line}") from None
+    return module

@@ -14,6 +14,13 @@ from wp_hw.cli.mistakes import explain
 
 COMMANDS: list[str] = [
     # One module a line, in the order of --help.
+    "demo",
+    "train",
+    "resume",
+    "predict",
+    "export",
+    "report",
+    "gateware",
     "spice",
 ]
 
@@ -33,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         message = explain(error)
         if message is None or os.environ.get("WP_HW_TRACEBACK"):
             raise
-        print(f"Error: {message}", file=sys.stderr)
+        print(f"Error: {message}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(1)
     finally:
         for number, handler in before.items():

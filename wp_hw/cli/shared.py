@@ -1,7 +1,10 @@
 """Options that several commands take, and their parsing."""
 
 import ast
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -18,6 +21,12 @@ Data = Annotated[
     str, typer.Argument(metavar="DATA", help="and, xor, parity4, circle, iris, or a CSV, TSV, xlsx or npz file.")
 ]
 Backend = Annotated[str, typer.Option("--backend", metavar="B", help=BACKEND_HELP)]
+OtherBackend = Annotated[
+    str | None, typer.Option("--backend", metavar="B", help="Instead of the run's own: a board's new port, say.")
+]
+BackendSet = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An option of the backend. May be repeated.")
+]
 Hidden = Annotated[
     str | None,
     typer.Option("--hidden", metavar="N[,N]", help="Hidden layers' sizes, 0 for none. Default: chosen for the data."),
@@ -38,7 +47,16 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="An option of the method or the backend. May be repeated."),
 ]
+Beta = Annotated[
+    str | None, typer.Option("--beta", metavar="X", help="Train on the mixed norm e^2/2 + X e^4/4: a number, or auto.")
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+
+
+def stdout_kept_clean(wanted: bool = True) -> AbstractContextManager[object]:
+    """Sends what is printed meanwhile to stderr: a rig's own prints must not land among the JSON or the labels."""
+    return redirect_stdout(sys.stderr) if wanted else nullcontext()
 
 
 def parse_hidden(text: str | None) -> tuple[int, ...] | None:
@@ -80,23 +98,35 @@ def parse_set(assignments: Sequence[str] | None) -> dict[str, Any]:
 def route_set(assignments: Sequence[str] | None, method: str, backend: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The `--set` values as (the method's options, the backend's). `method.NAME` or `backend.NAME` picks one."""
     from wp_hw.backends.registry import find_backend
+
+    method_names = _method_option_names(method) if assignments else []
+    known = {"method": method_names, "backend": list(find_backend(backend).option_names) if assignments else []}
+    routed: dict[str, dict[str, Any]] = {"method": {}, "backend": {}}
+    for full_name, value in parse_set(assignments).items():
+        prefix, _, name = full_name.rpartition(".")
+        owners = [owner for owner in known if name in known[owner] and prefix in ("", owner)]
+        if not owners:
+            raise UsageError(
+                f"--set {full_name}: there is no such option.\n"
+                f"  method {method}: {', '.join(known['method']) or 'none'}\n"
+                f"  backend {backend}: {', '.join(known['backend']) or 'none'}"
+            )
+        if len(owners) > 1:
+            raise UsageError(f"both the method and the backend have {name}: say method.{name} or backend.{name}")
+        routed[owners[0]][name] = value
+    return routed["method"], routed["backend"]
+
+
+def _method_option_names(method: str) -> list[str]:
+    """Those of the rule that the method stands for on an ordinary network, since no device is open yet."""
+    import numpy as np
+
+    from wp_hw.dataset import Dataset
+    from wp_hw.meter import Meter
+    from wp_hw.network import BlackBoxNetwork
     from wp_hw.options import option_names
+    from wp_hw.spec import Spec
     from wp_hw.trainers import trainer_class
 
-    method_names = option_names(trainer_class(method).Options)
-    routed: dict[str, dict[str, Any]] = {"method": {}, "backend": {}}
-    if assignments:
-        known = {"method": method_names, "backend": list(find_backend(backend).option_names)}
-        for full_name, value in parse_set(assignments).items():
-            prefix, _, name = full_name.rpartition(".")
-            owners = [owner for owner in known if name in known[owner] and prefix in ("", owner)]
-            if not owners:
-                raise UsageError(
-                    f"--set {full_name}: there is no such option.\n"
-                    f"  method {method}: {', '.join(known['method']) or 'none'}\n"
-                    f"  backend {backend}: {', '.join(known['backend']) or 'none'}"
-                )
-            if len(owners) > 1:
-                raise UsageError(f"both the method and the backend have {name}: say method.{name} or backend.{name}")
-            routed[owners[0]][name] = value
-    return routed["method"], routed["backend"]
+    ordinary = Meter(BlackBoxNetwork(Spec(n_weights=2, layers=(1, 1))), Dataset([0, 1], [0, 1]), np.zeros(2))
+    return option_names(trainer_class(method).suited_to(ordinary).Options)

@@ -1,15 +1,21 @@
-"""Weights as the codes that a device takes: as CSV, and as a C header."""
+"""Weights as the codes that a device takes: as CSV, and as a C header. Predictions as CSV."""
 
 import csv
+import io
+import re
 import textwrap
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wp_hw.arrays import Floats
 from wp_hw.runs.files import reading
 from wp_hw.runs.record import Device
+
+_FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[-+=@]|[\t\r]")
 
 
 def device_codes(weights: Floats, device: Device) -> list[int | None]:
@@ -80,3 +86,18 @@ def _floats(values: Floats) -> list[str]:
 def _array(kind: str, declarator: str, items: list[str]) -> str:
     rows = (", ".join(items[first : first + 8]) + "," for first in range(0, len(items), 8))
     return f"static const {kind} {declarator} = {{\n{textwrap.indent(chr(10).join(rows), '    ')}\n}};"
+
+
+def predictions_csv(target_names: Sequence[str], labels: Sequence[Any]) -> str:
+    """With a byte-order mark, without which Excel misreads labels that are not ASCII."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["row", *map(_as_text, target_names)])
+    cells = ((label if isinstance(label, list) else [_as_text(label)]) for label in labels)
+    writer.writerows([number, *row] for number, row in enumerate(cells, 1))
+    return "\ufeff" + text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -5,7 +5,7 @@ from dataclasses import fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from wp_hw.result import Result
 from wp_hw.runs.export import read_weights_csv, weights_csv, weights_header
 from wp_hw.runs.files import HISTORY, RESULT, WEIGHTS, reading, write_text
 from wp_hw.runs.record import Device, Record, build
+
+if TYPE_CHECKING:
+    from wp_hw.data import Encoding
 
 HISTORY_COLUMNS = "presentations,writes,seconds,error"
 TOTALS = [field.name for field in fields(Result) if field.name not in ("weights", "history")]
@@ -32,10 +35,6 @@ class Run:
         self.folder = Path(folder)
         self.record = Record.read(self.folder)
         self.settings = self.record.settings
-
-    @property
-    def has_result(self) -> bool:
-        return (self.folder / RESULT).exists()
 
     @property
     def device(self) -> Device:
@@ -69,6 +68,16 @@ class Run:
     @cached_property
     def result(self) -> Result:
         return build(Result, {"weights": self.weights, "history": self.history} | self.totals)
+
+    @cached_property
+    def encoding(self) -> "Encoding":
+        """How `wp-hw train` turned the table's columns into the device's inputs and targets."""
+        from wp_hw.data import Encoding
+
+        if self.record.source is None:
+            remedy = f" Go on with: wp-hw resume {self.folder}" if self.record.command else ""
+            raise UsageError(f"the run in {self.folder} has not read a table, so it has no encoding.{remedy}")
+        return Encoding.from_json(self.record.source.encoding)
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write the weights and their device codes to a `.csv` file or a C header, `.h`."""

@@ -13,7 +13,7 @@ from wp_hw.dataset import Dataset
 from wp_hw.errors import UsageError
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.runs.files import RECORD, plain, reading
-from wp_hw.session import BUDGETS, Settings
+from wp_hw.session import Settings
 
 FORMAT = 1
 
@@ -22,12 +22,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """What `wp-hw train` was asked, apart from the `Settings`. `backend_set` holds NAME=VALUE texts."""
+    """What `wp-hw train` was asked, apart from the `Settings`."""
 
     data: str
     read_options: dict[str, Any]
     backend: str
-    backend_set: list[str]
+    backend_options: dict[str, Any]
     hidden: list[int] | None
     folds: int | None
 
@@ -119,6 +119,8 @@ class Record:
                 raise UsageError(f"{folder} has format {saved['format']}, and this wp_hw reads {FORMAT}: upgrade it")
             parts = {"command": Command, "device": Device, "patterns": Patterns, "source": Source}
             saved |= {name: build(kind, saved[name]) for name, kind in parts.items() if saved[name] is not None}
+            if (command := saved["command"]) is not None:
+                command.backend_options.update(_unlimited(command.backend_options))
             return build(cls, saved | {"settings": _settings(saved["settings"])})
 
 
@@ -128,7 +130,11 @@ def build(kind: type[T], saved: dict[str, Any]) -> T:
 
 
 def _settings(saved: dict[str, Any]) -> Settings:
-    unlimited = {name: float("inf") for name in BUDGETS if saved[name] == "inf"}
     kinds = {"start": np.float64, "fixed": np.bool_}
     arrays = {name: np.array(saved[name], dtype=kind) for name, kind in kinds.items() if saved[name] is not None}
-    return build(Settings, saved | unlimited | arrays)
+    return build(Settings, saved | _unlimited(saved) | arrays)
+
+
+def _unlimited(saved: dict[str, Any]) -> dict[str, float]:
+    """The infinities, which JSON holds as text."""
+    return {name: float("inf") for name, value in saved.items() if value == "inf"}

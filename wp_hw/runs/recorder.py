@@ -221,5 +221,4 @@ def _saving(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        remedy = f" Put that right, then go on with: wp-hw resume {folder}" if (folder / files.RECORD).exists() else ""
-        raise SaveError(f"cannot write {error.filename or folder}: {error.strerror or error}.{remedy}") from None
+        raise SaveError(f"cannot write {error.filename or folder}: {error.strerror or error}") from None

@@ -1,0 +1,99 @@
+"""Opening a backend for a task, and closing it whatever happens."""
+
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from wp_hw.backends.registry import Backend, Layers, find_backend
+from wp_hw.cli.shared import parse_set
+from wp_hw.data import Encoding
+from wp_hw.errors import UsageError
+from wp_hw.interrupts import Interrupts
+from wp_hw.network import BlackBoxNetwork
+from wp_hw.runs.reading import Run
+from wp_hw.runs.record import Command, Device, Record
+
+
+def default_hidden(n_inputs: int, n_outputs: int, exhaustive: bool = False) -> tuple[int, ...]:
+    """One hidden layer. It is kept small, since each neuron costs measurements."""
+    if exhaustive:  # a truth table of n bits may need n neurons, and is learned more surely with some to spare
+        return (math.ceil(1.5 * n_inputs),)
+    return (min(64, max(6, n_outputs + round(math.sqrt(n_inputs * (n_outputs - 1)) / 4))),)
+
+
+def layers_text(layers: Sequence[int] | None) -> str:
+    return "wiring unknown" if layers is None else "-".join(map(str, layers))
+
+
+@contextmanager
+def opened(backend: Backend, layers: Layers, seed: int, options: dict[str, Any]) -> Iterator[BlackBoxNetwork]:
+    network = backend.open(layers, seed, **options)
+    try:
+        yield network
+    finally:
+        with Interrupts():  # an impatient Ctrl-C must not cut short a rig that is making itself safe
+            network.close()
+
+
+@contextmanager
+def opened_for(
+    backend: Backend, encoding: Encoding, exhaustive: bool, hidden: Sequence[int] | None, seed: int, /, **options: Any
+) -> Iterator[BlackBoxNetwork]:
+    """The backend, with layers that fit the data."""
+    wish = default_hidden(encoding.n_inputs, encoding.n_outputs, exhaustive) if hidden is None else hidden
+    with opened(backend, encoding.layers(wish), seed, options) as network:
+        _check_fit(network, encoding, hidden)
+        yield network
+
+
+def _check_fit(network: BlackBoxNetwork, encoding: Encoding, hidden: Sequence[int] | None) -> None:
+    """Refuse a device whose own wiring suits neither the data nor `--hidden`."""
+    layers = network.spec.layers
+    if layers is None:
+        return
+    if (layers[0], layers[-1]) != (encoding.n_inputs, encoding.n_outputs):
+        raise UsageError(
+            f"the data needs {encoding.n_inputs} inputs and {encoding.n_outputs} outputs, but the device's layers are "
+            f"{layers_text(layers)}. Give the device layers that fit, or choose other columns with --drop and --target."
+        )
+    if hidden is not None and tuple(hidden) != layers[1:-1]:
+        raise UsageError(
+            f"the device's layers are fixed at {layers_text(layers)}, so they cannot be "
+            f"{layers_text(encoding.layers(hidden))}. A new run can leave --hidden out."
+        )
+
+
+def asked_of(record: Record, backend: str | None, assignments: Sequence[str] | None) -> Command:
+    """The command that began a run, with a later `--backend` and `--set`."""
+    if record.command is None:
+        raise UsageError(
+            "this run was made from Python, so its folder names no data file and no backend. "
+            "Use wp_hw.resume(network, data, folder) and wp_hw.Run(folder).weights."
+        )
+    options = record.command.backend_options
+    if backend is not None:
+        known = find_backend(backend).option_names
+        options = {name: value for name, value in options.items() if name in known}
+    changes = {name.removeprefix("backend."): value for name, value in parse_set(assignments).items()}
+    return replace(record.command, backend=backend or record.command.backend, backend_options=options | changes)
+
+
+@contextmanager
+def holding_weights(run: Run, command: Command) -> Iterator[BlackBoxNetwork]:
+    """The backend with a run's weights loaded."""
+    trained_on, weights = run.device, run.weights
+    layers = None if trained_on.layers is None else tuple(trained_on.layers)
+    with opened(find_backend(command.backend), layers, run.settings.seed, command.backend_options) as network:
+        spec = network.spec
+        if spec.n_weights != len(weights) or (layers and spec.layers and layers != spec.layers):
+            raise UsageError(
+                f"the run has {len(weights)} weights ({layers_text(layers)}), but {command.backend} has "
+                f"{spec.n_weights} ({layers_text(spec.layers)})"
+            )
+        if differences := trained_on.differences(Device.of(network)):
+            print(f"Warning: these weights were trained on another device: {differences}", file=sys.stderr)
+        network.write_weights(spec.grid.snap(weights))
+        yield network

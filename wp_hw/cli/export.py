@@ -1,0 +1,20 @@
+"""`wp-hw export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wp_hw.cli import shared
+
+
+def command(
+    folder: shared.Folder,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv file, or a .h file for C and C++.")],
+) -> None:
+    """Write a run's weights, with their device codes, as CSV or as a C header."""
+    from wp_hw.runs.reading import Run
+
+    run = Run(folder)
+    run.export(file)
+    print(f"Wrote {len(run.weights):,} weights to {file}")

@@ -1,0 +1,158 @@
+"""Carrying out a recorded `wp-hw train`. Each part goes on from what its folder holds, so `resume` is the same."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from wp_hw import scoring
+from wp_hw.backends.registry import find_backend
+from wp_hw.cli.devices import layers_text, opened_for
+from wp_hw.cli.live import watching
+from wp_hw.cli.shared import stdout_kept_clean
+from wp_hw.data import BUILT_IN, Encoding, Table, load, split_folds
+from wp_hw.dataset import Dataset
+from wp_hw.errors import UsageError
+from wp_hw.network import BlackBoxNetwork
+from wp_hw.result import Result
+from wp_hw.runs import files
+from wp_hw.runs.checkpoints import start_anew
+from wp_hw.runs.record import Command, Source
+from wp_hw.runs.recorder import Recorder
+from wp_hw.runs.scores import Scores
+from wp_hw.session import Session
+from wp_hw.training import new_session
+
+ENDINGS = {
+    "converged": "Converged",
+    "epochs": "Spent the budget of epochs",
+    "max_writes": "Spent the budget of writes",
+    "max_seconds": "Spent the budget of time",
+}
+
+
+def locate(data: str) -> str:
+    """DATA as it can be found from any folder."""
+    return data if data in BUILT_IN else str(Path(data).expanduser().absolute())
+
+
+def shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def carry_out(recorder: Recorder, command: Command, as_json: bool) -> None:
+    """Train, score and print. The backend is closed before the result is printed."""
+    with stdout_kept_clean(as_json), _saying_how_to_go_on(recorder):
+        table = load(command.data, **command.read_options)
+        print(*table.summary.lines(), sep="\n", flush=True)
+        result, scores = _train_and_score(recorder, command, table)
+    if as_json:
+        print(json.dumps(files.plain(_as_json(recorder, table, result, scores))))
+        return
+    print(
+        f"{ENDINGS[result.stopped]} after {result.presentations:,} presentations ({result.epochs:,.1f} epochs), "
+        f"{result.writes:,} weight writes, {result.seconds:,.2f} s"
+    )
+    print(*scores.lines(), f"Run kept in {shown(recorder.folder)}", sep="\n")
+
+
+def _train_and_score(recorder: Recorder, command: Command, table: Table) -> tuple[Result, Scores]:
+    encoding, settings = _encoding(recorder, table), recorder.record.settings
+    if command.folds is not None:
+        split_folds(table, command.folds)  # refuses a wrong number before any device is opened
+    backend = find_backend(command.backend)
+    recorder.amend(command=replace(command, backend=backend.name))
+    hidden, device = command.hidden, recorder.record.device
+    if hidden is None and device is not None and device.layers is not None:
+        hidden = device.layers[1:-1]
+    with opened_for(backend, encoding, table.exhaustive, hidden, settings.seed, **command.backend_options) as network:
+        data = encoding.dataset(table, network.spec)
+        session = new_session(network, data, settings)
+        recorder.bind(network, data)
+        size = f"{layers_text(network.spec.layers)}, {network.spec.n_weights:,} weights"
+        print(f"Training with {settings.method} on {command.backend} ({size})", flush=True)
+        validation = None if command.folds is None else _cross_validate(recorder, network, table, command.folds)
+        result = _run(recorder, session, "all rows" if validation else "training")
+        scores = Scores.of(table, result.presentations, scoring.score(network, encoding, table), validation)
+        recorder.save_json(files.SCORES, scores)
+    return result, scores
+
+
+def _encoding(recorder: Recorder, table: Table) -> Encoding:
+    """The one that the run began with, if it has begun."""
+    source = recorder.record.source
+    if source is None:
+        encoding = Encoding.fit(table)
+        source = Source(fingerprint=table.fingerprint(), summary=table.summary.lines(), encoding=encoding.to_json())
+        recorder.amend(source=source)
+        return encoding
+    if source.fingerprint != table.fingerprint():
+        raise UsageError(
+            f"the data in {table.source} has changed since the run began. If the original is elsewhere, name it "
+            f"with --data. {start_anew(shown(recorder.folder))}"
+        )
+    return Encoding.from_json(source.encoding)
+
+
+def _cross_validate(recorder: Recorder, network: BlackBoxNetwork, table: Table, folds: int) -> scoring.CrossValidation:
+    """Each fold is a run of its own, in a folder within the main one."""
+    main, numbers = recorder.record.settings, count(1)
+    # Each run finds an emulator as it was when opened, so none depends on which of the others were resumed.
+    as_opened = network.save_state()
+
+    def train(network: BlackBoxNetwork, data: Dataset, seed: int) -> Result:
+        number, settings = next(numbers), replace(main, seed=seed)
+        folder = recorder.folder / files.FOLDS / str(number)
+        with Recorder.reopen(folder) if (folder / files.RECORD).exists() else Recorder.create(folder, settings) as fold:
+            fold.amend(settings=settings)
+            fold.bind(network, data)
+            if number > 1:
+                network.load_state(as_opened)
+            return _run(fold, new_session(network, data, settings), f"fold {number} of {folds}")
+
+    validation = scoring.cross_validate(network, table, folds, seed=main.seed, train=train)
+    network.load_state(as_opened)
+    return validation
+
+
+def _run(recorder: Recorder, session: Session, title: str) -> Result:
+    recorder.restore(session)
+    with watching(session, title):
+        return session.run(keeper=recorder)
+
+
+@contextmanager
+def _saying_how_to_go_on(recorder: Recorder) -> Iterator[None]:
+    go_on = f"To go on with the run: wp-hw resume {shown(recorder.folder)}"
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        print(f"\nStopped. {go_on}", file=sys.stderr)
+        raise
+    except Exception as error:
+        if getattr(error, "result", None) is not None:
+            error.add_note(go_on)
+        raise
+
+
+def _as_json(recorder: Recorder, table: Table, result: Result, scores: Scores) -> dict[str, Any]:
+    summary, device = table.summary, recorder.record.device
+    held_out = ("folds", "cv_accuracy", "cv_rmse", "cv_r2", "cv_presentations") if scores.folds else ()
+    costs = ("presentations", "epochs", "writes", "round_trips", "bytes", "rereads", "seconds")
+    return {
+        "rows": summary.rows,
+        "features": len(summary.features),
+        "classes": len(summary.classes),
+        "feature_names": summary.features,
+        "dropped": summary.dropped,
+        "target": ", ".join(summary.targets),
+        "labels": list(summary.classes),
+        "layers": device and device.layers,
+        **{name: getattr(scores, name) for name in ("accuracy", "rmse", "r2", *held_out, "scoring_presentations")},
+        **{name: getattr(result, name) for name in ("method", "stopped", *costs, "weights")},
+        "out": recorder.folder,
+    }

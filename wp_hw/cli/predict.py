@@ -1,0 +1,76 @@
+"""`wp-hw predict`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wp_hw.cli import file_options as file
+from wp_hw.cli import shared
+
+
+def command(
+    folder: shared.Folder,
+    data: shared.Data,
+    backend: shared.OtherBackend = None,
+    assignments: shared.BackendSet = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV file instead of printing.")] = None,
+    as_json: shared.Json = False,
+    missing: file.Missing = None,
+    header: file.Header = None,
+    skip_rows: file.SkipRows = None,
+    separator: file.Separator = None,
+    decimal: file.Decimal = None,
+    encoding: file.TextEncoding = None,
+    sheet: file.Sheet = None,
+) -> None:
+    """Load a run's weights on the backend, and print its answer for each row of DATA."""
+    read_options = file.read_options(locals())
+
+    import numpy as np
+
+    from wp_hw import scoring
+    from wp_hw.cli.devices import asked_of, holding_weights
+    from wp_hw.cli.job import locate
+    from wp_hw.data import load_for
+    from wp_hw.errors import UsageError
+    from wp_hw.runs import files
+    from wp_hw.runs.export import predictions_csv
+    from wp_hw.runs.reading import Run
+    from wp_hw.runs.scores import quality
+
+    run = Run(folder)
+    with shared.stdout_kept_clean():
+        asked = asked_of(run.record, backend, assignments)
+        inputs = (locate(data), asked.data, *(folder / name for name in files.CONTENTS))
+        if out is not None and out.resolve() in [Path(path).resolve() for path in inputs]:
+            raise UsageError(f"--out {out} would overwrite the data or the run. Name a new file.")
+        # What stood for a missing cell in training still does. The layout of one file says nothing of another's.
+        inherited = file.LAYOUT if locate(data) == asked.data else ()
+        earlier = {name: value for name, value in asked.read_options.items() if name in ("missing", *inherited)}
+        table = load_for(run.encoding, data, **earlier | read_options)
+        print(*table.summary.lines(), sep="\n")
+        with holding_weights(run, asked) as network:
+            has_truth = bool(table.targets) and np.isfinite([target.values for target in table.targets]).all(0).any()
+            score = scoring.score(network, run.encoding, table) if has_truth else None
+            predictions = score.predictions if score else scoring.predict(network, run.encoding, table)
+
+    if out is not None:
+        files.write_text(out, predictions_csv(run.encoding.target_names, predictions.labels))
+        print(f"Wrote {len(table):,} predictions to {out}", file=sys.stderr)
+    if as_json:
+        measures = {name: getattr(score, name, None) for name in ("accuracy", "rmse", "r2")}
+        answer = {"rows": len(table), "predictions": predictions.labels, "presentations": predictions.presentations}
+        print(json.dumps(files.plain(answer | measures)))
+    elif out is None:
+        print("\n".join(map(_line, predictions.labels)), flush=True)
+    if score is not None:
+        print(f"{quality(score.accuracy, score.rmse, score.r2)} on {score.rows:,} rows with a target", file=sys.stderr)
+
+
+def _line(label: object) -> str:
+    """One line a row, even for a label that holds a line break or a terminal's control codes."""
+    text = "\t".join(map(str, label)) if isinstance(label, list) else str(label)
+    return text if isinstance(label, list) or text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,31 @@
+"""`wp-hw resume`."""
+
+from typing import Annotated
+
+import typer
+
+from wp_hw.cli import shared
+
+
+def command(
+    folder: shared.Folder,
+    epochs: shared.Epochs = None,
+    max_writes: shared.MaxWrites = None,
+    max_seconds: shared.MaxSeconds = None,
+    backend: shared.OtherBackend = None,
+    assignments: shared.BackendSet = None,
+    data: Annotated[str | None, typer.Option(metavar="FILE", help="Where the same data is now.")] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Go on with a run from its last checkpoint. A budget given here is the run's new total."""
+    from dataclasses import replace
+
+    from wp_hw.cli.devices import asked_of
+    from wp_hw.cli.job import carry_out, locate
+    from wp_hw.runs.recorder import Recorder
+
+    with Recorder.reopen(folder) as recorder:
+        with shared.stdout_kept_clean(as_json):
+            asked = asked_of(recorder.record, backend, assignments)
+        recorder.change_budgets(epochs=epochs, max_writes=max_writes, max_seconds=max_seconds)
+        carry_out(recorder, asked if data is None else replace(asked, data=locate(data)), as_json)

@@ -1,0 +1,114 @@
+"""`wp-hw train`."""
+
+import re
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wp_hw.cli import file_options as file
+from wp_hw.cli import shared
+
+
+def command(
+    data: shared.Data,
+    backend: shared.Backend = "simulator",
+    hidden: shared.Hidden = None,
+    method: shared.Method = "auto",
+    epochs: shared.Epochs = None,
+    max_writes: shared.MaxWrites = None,
+    max_seconds: shared.MaxSeconds = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="K", help="Cross-validate on K stratified folds, then train on all rows.")
+    ] = None,
+    target: shared.Target = None,
+    seed: shared.Seed = 0,
+    beta: shared.Beta = None,
+    start: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Begin from the weights of a run folder, or of a weights.csv.")
+    ] = None,
+    assignments: shared.Set = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: new, under runs/.")
+    ] = None,
+    as_json: shared.Json = False,
+    task: file.Task = None,
+    keep: file.Keep = None,
+    drop: file.Drop = None,
+    categorical: file.Categorical = None,
+    match_case: file.MatchCase = False,
+    missing: file.Missing = None,
+    header: file.Header = None,
+    skip_rows: file.SkipRows = None,
+    separator: file.Separator = None,
+    decimal: file.Decimal = None,
+    encoding: file.TextEncoding = None,
+    sheet: file.Sheet = None,
+) -> None:
+    """Train a device on a built-in task or a data file, and keep the run in a folder."""
+    read_options = file.read_options(locals())
+
+    from wp_hw.cli.job import carry_out, locate
+    from wp_hw.errors import UsageError
+    from wp_hw.mixed_norm import check_beta
+    from wp_hw.runs.export import read_weights_csv
+    from wp_hw.runs.reading import Run
+    from wp_hw.runs.record import Command
+    from wp_hw.runs.recorder import Recorder
+    from wp_hw.session import Settings
+
+    sizes, first_weights = shared.parse_hidden(hidden), None
+    if start is not None and folds is not None:
+        raise UsageError("--start cannot go with --folds: its weights may have been trained on the rows held out")
+    if start is not None and start.is_dir():
+        earlier = Run(start)
+        first_weights = earlier.weights
+        if sizes is None and earlier.device.layers is not None:
+            sizes = tuple(earlier.device.layers[1:-1])
+    elif start is not None:
+        first_weights = read_weights_csv(start)
+    with shared.stdout_kept_clean(as_json):
+        method_options, backend_options = shared.route_set(assignments, method, backend)
+    settings = Settings(
+        method=method,
+        seed=seed,
+        epochs=epochs,
+        max_writes=max_writes,
+        max_seconds=max_seconds,
+        beta=None if beta is None else check_beta(beta),
+        start=first_weights,
+        options=method_options,
+    )
+    asked = Command(
+        data=locate(data),
+        read_options=read_options,
+        backend=backend,
+        backend_options=backend_options,
+        hidden=None if sizes is None else list(sizes),
+        folds=folds,
+    )
+    # The run is recorded before anything slow begins, so that it can be resumed however early it is killed.
+    with Recorder.create(out or _new_folder(data), settings, asked) as recorder:
+        try:
+            carry_out(recorder, asked, as_json)
+        except Exception:
+            if recorder.record.device is None:
+                recorder.discard()
+                with suppress(OSError):
+                    if out is None:
+                        recorder.folder.parent.rmdir()
+            raise
+
+
+def _new_folder(data: str) -> Path:
+    name = time.strftime("%Y%m%d-%H%M%S-") + re.sub(r"[^\w-]+", "_", Path(data).stem)[:40]
+    for attempt in count(1):
+        folder = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+        folder.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder

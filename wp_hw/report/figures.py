@@ -1,0 +1,126 @@
+"""The report's figures, each as SVG text."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from itertools import pairwise
+from typing import Any, ParamSpec
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
+
+from wp_hw.arrays import Floats
+from wp_hw.report.boundary import Boundary
+
+P = ParamSpec("P")
+
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, so labels in any script are shown
+    "svg.hashsalt": "wp_hw",
+    "text.parse_math": False,  # a label may hold dollar signs
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_MOST_IN_LEGEND = 10
+_MOST_LAYERS = 6
+
+
+def _as_svg(draw: Callable[P, Figure]) -> Callable[P, str]:
+    @wraps(draw)
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> str:
+        text = io.StringIO()
+        with matplotlib.rc_context(), warnings.catch_warnings():
+            matplotlib.rcdefaults()
+            matplotlib.rcParams.update(_STYLE)
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            draw(*args, **kwargs).savefig(text, format="svg", metadata=blank)
+        return text.getvalue()[text.getvalue().index("<svg") :]
+
+    return drawn
+
+
+def _axes(width: float, height: float, x_name: str, y_name: str) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.add_subplot(xlabel=_short(x_name), ylabel=_short(y_name))
+
+
+def _short(label: object) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(label))
+    return text if len(text) <= 32 else text[:29] + "..."
+
+
+@_as_svg
+def learning_curve(history: Floats) -> Figure:
+    figure, axes = _axes(9, 3.2, "presentations", "error")
+    presentations, errors = history[:, 0], history[:, 3]
+    axes.plot(presentations, errors, marker="." if len(history) < 30 else "", linewidth=1.2)
+    axes.xaxis.set_major_formatter(EngFormatter())
+    if errors.min() > 0 and errors.max() > 30 * errors.min():
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.grid(alpha=0.3)
+    return figure
+
+
+@_as_svg
+def fit(name: str, truth: Floats, predicted: Floats) -> Figure:
+    figure, axes = _axes(4.4, 4, f"true {name}", "predicted")
+    axes.scatter(truth, predicted, s=12, alpha=0.6, linewidths=0)
+    axes.axline((truth[0], truth[0]), slope=1, color="grey", linewidth=1)
+    return figure
+
+
+@_as_svg
+def weights(values: Floats, layers: Sequence[int] | None) -> Figure:
+    """One picture a layer: a row for each neuron, with its bias last."""
+    if layers is None or len(layers) - 1 > _MOST_LAYERS:
+        figure, axes = _axes(9, 2.8, "index", "weight")
+        axes.plot(values, ".", rasterized=len(values) > 2000)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return figure
+    figure, reach, used = Figure((9, 3), layout="constrained"), float(np.abs(values).max()) or 1.0, 0
+    panels = figure.subplots(1, len(layers) - 1, squeeze=False, width_ratios=np.sqrt(np.add(layers[:-1], 1)))[0]
+    for number, (axes, (n_inputs, n_neurons)) in enumerate(zip(panels, pairwise(layers), strict=True), 1):
+        matrix = values[used : used + (n_inputs + 1) * n_neurons].reshape(n_neurons, -1)
+        used += matrix.size
+        extent = (0.5, n_inputs + 1.5, n_neurons + 0.5, 0.5)
+        image = axes.imshow(matrix, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", extent=extent)
+        axes.set(title=f"layer {number}", xlabel="input, then bias", ylabel="neuron")
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    figure.colorbar(image, ax=panels)
+    return figure
+
+
+@_as_svg
+def plane(
+    names: Sequence[str], points: Floats, truth: Floats, classes: Sequence[object], boundary: Boundary | None
+) -> Figure:
+    """The rows in their true colours, over the device's answers."""
+    figure, axes = _axes(6.5, 4.8, *names)
+    colours = matplotlib.colormaps["tab10" if len(classes) <= _MOST_IN_LEGEND else "turbo"]
+    scale: dict[str, Any] = {"cmap": colours, "vmin": -0.5, "vmax": max(_MOST_IN_LEGEND, len(classes)) - 0.5}
+    if not classes:
+        scale = {"cmap": "viridis", "vmin": truth.min(), "vmax": truth.max()}
+    if boundary is not None:
+        extent = (boundary.xs[0], boundary.xs[-1], boundary.ys[0], boundary.ys[-1])
+        alpha = 0.3 if classes else 0.7
+        axes.imshow(boundary.answers, origin="lower", extent=extent, aspect="auto", alpha=alpha, **scale)
+    dots = axes.scatter(
+        *points.T, c=truth, s=70 if len(points) < 20 else 18, edgecolors="white", linewidths=0.5, **scale
+    )
+    if not classes:
+        figure.colorbar(dots)
+    elif len(classes) <= _MOST_IN_LEGEND:
+        handles = [axes.plot([], [], "o", color=colours(place))[0] for place in range(len(classes))]
+        legend = figure.legend(handles, ["class"] * len(classes), loc="outside right upper", frameon=False)
+        for text, label in zip(legend.get_texts(), classes, strict=True):
+            text.set_text(_short(label))  # given directly, a label that starts with _ could be hidden
+    return figure

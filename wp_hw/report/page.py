@@ -1,0 +1,43 @@
+"""Fills in page.html. Jinja escapes every value; only the figures, which Matplotlib has escaped, go in as markup."""
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from wp_hw.report import figures
+from wp_hw.report.boundary import Boundary
+from wp_hw.runs.reading import Run
+from wp_hw.runs.scores import Scores
+
+MOST_CLASSES = 40
+MOST_FITS = 6
+
+
+def render(run: Run, scores: Scores | None, boundary: Boundary | None) -> str:
+    history = run.history[np.isfinite(run.history).all(axis=1)]
+    drawn = {"weights": figures.weights(run.weights, run.device.layers)}
+    if len(history):
+        drawn["curve"] = figures.learning_curve(history)
+    classes = () if scores is None else run.encoding.classes
+    if scores is not None:
+        truth, predicted = (np.array(rows, float).reshape(len(rows), -1).T for rows in (scores.truth, scores.predicted))
+        if not classes:
+            drawn["fit"] = "".join(map(figures.fit, run.encoding.target_names[:MOST_FITS], truth, predicted))
+        if scores.points is not None:
+            names = [feature.name for feature in run.encoding.features]
+            drawn["plane"] = figures.plane(names, np.array(scores.points, float), truth[0], classes, boundary)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("wp_hw.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["grouped"] = "{:,}".format
+    return environment.get_template("page.html").render(
+        name=run.folder.resolve().name,
+        record=run.record,
+        result=run.result,
+        link=run.totals["link"],
+        scores=scores,
+        classes=classes,
+        most_classes=MOST_CLASSES,
+        measured=boundary is not None,
+        figures={name: Markup(svg) for name, svg in drawn.items()},
+    )
