@@ -29,12 +29,18 @@ class Frame:
         plain += zlib.crc32(plain).to_bytes(_CRC_BYTES, "little")
         return END + plain.replace(ESCAPE, _ESCAPED_ESCAPE).replace(END, _ESCAPED_END) + END
 
+    def __str__(self) -> str:
+        return f"kind {self.kind:02x} id {self.request_id:02x} session {self.session:04x}: {self.body.hex(' ')}"
+
 
 @dataclass(frozen=True, slots=True)
 class Noise:
     """Bytes before a delimiter that are no frame, unescaped. Only the start of a long run is kept."""
 
     data: bytes
+
+    def __str__(self) -> str:
+        return f"noise: {self.data.hex(' ')}"
 
 
 def wire_length(data: bytes) -> int:
