@@ -22,10 +22,12 @@ class Predictions:
 
     labels: in the user's words: a class's label, a number, or a list of numbers for several targets.
     decoded: the same as an array: places in `encoding.classes`, or quantities of shape (rows, outputs).
+    outputs: in the device's units. For a device that gives none, they stand in the order that its errors imply.
     """
 
     labels: list[Any] = field(repr=False)
     decoded: Ints | Floats = field(repr=False)
+    outputs: Floats = field(repr=False)
     presentations: int
 
 
@@ -60,12 +62,13 @@ def predict(network: BlackBoxNetwork, encoding: Encoding, table: Table) -> Predi
         )
     reader = _Reader(network, encoding.inputs(table, spec))
     if network.gives_outputs:
-        decoded = encoding.decode(reader.outputs(encoding.n_outputs), spec)
+        outputs = reader.outputs(encoding.n_outputs)
     elif encoding.classes:
-        decoded = np.argmin([reader.errors(target) for target in encoding.class_targets(spec)], axis=0)
+        outputs = reader.preferences(encoding.class_targets(spec))
     else:
-        decoded = encoding.decode(reader.outputs_from_errors(encoding.n_outputs), spec)
-    return Predictions(encoding.labels(decoded), decoded, reader.presentations)
+        outputs = reader.outputs_from_errors(encoding.n_outputs)
+    decoded = encoding.decode(outputs, spec)
+    return Predictions(encoding.labels(decoded), decoded, outputs, reader.presentations)
 
 
 def score(network: BlackBoxNetwork, encoding: Encoding, table: Table) -> Score:
@@ -102,6 +105,12 @@ class _Reader:
 
     def errors(self, target: Floats) -> Floats:
         return self._read(lambda inputs: self.network.read_errors(inputs, np.tile(target, (len(inputs), 1))), 1)[:, 0]
+
+    def preferences(self, class_targets: Floats) -> Floats:
+        """Outputs that decode to the class whose target gives the lowest error."""
+        errors = np.column_stack([self.errors(target) for target in class_targets])
+        leads = errors.mean(axis=1, keepdims=True) - errors
+        return np.mean(self.network.spec.output_range) + (leads[:, 1:] if len(class_targets) == 2 else leads)
 
     def outputs_from_errors(self, n_outputs: int) -> Floats:
         """A squared error is a parabola in each target, whatever its gain and floor, and lowest at the output."""

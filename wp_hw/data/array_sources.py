@@ -18,7 +18,7 @@ _INPUT_NAMES = ("inputs", "x", "data", "features", "x_train")
 _TARGET_NAMES = ("targets", "target", "y", "labels", "label", "y_train")
 
 
-def array_sheet(inputs: Any, targets: Any = None, source: str = "the data") -> Sheet:
+def array_sheet(inputs: Any, targets: Any, options: ReadOptions, source: str = "the data") -> Sheet:
     """Each may be a data frame, or anything that NumPy makes an array of."""
     is_frame = hasattr(inputs, "iloc") and hasattr(inputs, "columns")
     if is_frame:
@@ -34,7 +34,9 @@ def array_sheet(inputs: Any, targets: Any = None, source: str = "the data") -> S
     n_features = len(parts)
     if targets is not None:
         named = getattr(targets, "name", None)
-        wanted = _one_hot_as_classes(_matrix(targets, "the targets"))
+        wanted = _matrix(targets, "the targets")
+        if options.task != "regression":
+            wanted = _one_hot_as_classes(wanted)
         if len(wanted) != len(parts[0]):
             raise UsageError(f"the inputs have {len(parts[0]):,} rows but the targets have {len(wanted):,}")
         several = getattr(targets, "columns", [f"target {k + 1}" for k in range(wanted.shape[1])])
@@ -99,7 +101,7 @@ def npz_sheet(path: Path, options: ReadOptions) -> tuple[Sheet, bool]:
     others = [name for name in arrays if name != target]
     inputs = [name for name in others if name.lower() in _INPUT_NAMES and arrays[name].ndim > 1] or others
     if len(inputs) == 1:
-        return array_sheet(arrays[inputs[0]], arrays.get(str(target)), str(path)), by_name
+        return array_sheet(arrays[inputs[0]], arrays.get(str(target)), options, str(path)), by_name
     if inputs and len({array.shape for array in arrays.values()}) == 1 == arrays[inputs[0]].ndim:
         names = inputs + ([target] if target else [])
         columns = [_cells(arrays[name], str(path)) for name in names]

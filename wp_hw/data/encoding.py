@@ -20,27 +20,45 @@ TARGET_SWING = 0.9
 
 @dataclass(frozen=True)
 class NumberInput:
-    """One input. It runs straight between `knots`, which map to `levels` from -1 to 1, and is flat beyond them."""
+    """One input: `middle` goes to the middle of the device's range, and what is `reach` away or more to an end.
+
+    A missing cell is read as `fill`.
+    """
 
     name: str
-    knots: list[float]
-    levels: list[float]
+    middle: float
+    reach: float
     fill: float
     width = 1
 
     @classmethod
     def fit(cls, column: Column) -> "NumberInput":
+        """Centred on the mean, since inputs with a common offset slow every gradient method several times over."""
         values = np.sort(column.values[~np.isnan(column.values)])
-        if not len(values) or values[0] == values[-1]:
-            return cls(column.name, [0.0], [0.0], 0.0)
-        tail = len(values) // 20
-        spread = values[-1 - tail] - values[tail] or np.inf
-        usual = values[(values >= values[tail] - spread / 2) & (values <= values[-1 - tail] + spread / 2)]
-        return cls(column.name, [float(usual[0]), float(usual[-1])], [-1.0, 1.0], float(np.median(values)))
+        if not len(values):
+            return cls(column.name, 0.0, 0.0, 0.0)
+        low, high, median = float(values[0]), float(values[-1]), float(values[len(values) // 2])
+        if ((values == low) | (values == high)).all():  # a logic level stays one
+            return cls(column.name, (high + low) / 2, (high - low) / 2, (high + low) / 2)
+        usual = _without_outliers(values)
+        middle = float(usual.mean())
+        # Outliers get the last quarter of the range, so they stand out without squashing the rest.
+        reach = min(np.abs(values - middle).max(), np.abs(usual - middle).max() / 0.75)
+        return cls(column.name, middle, float(reach), median)
 
     def write(self, column: Column, block: Floats, ends: tuple[float, float]) -> None:
         values = np.where(np.isnan(column.values), self.fill, column.values)
-        block[:, 0] = _to_range(np.interp(values, self.knots, self.levels), ends)
+        block[:, 0] = _to_range((values - self.middle) / (self.reach or np.inf), ends)
+
+
+def _without_outliers(ordered: Floats) -> Floats:
+    """Those within half the spread of the central 90%. Where that is one value, the distinct values decide."""
+    for values in (ordered, np.unique(ordered)):
+        tail = max(len(values) // 20, len(values) >= 8)
+        low, high = values[tail], values[-1 - tail]
+        if low < high:
+            break
+    return ordered[(ordered >= low - (high - low) / 2) & (ordered <= high + (high - low) / 2)]
 
 
 @dataclass(frozen=True)

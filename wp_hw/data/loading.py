@@ -64,9 +64,9 @@ def _open(source: Any, options: ReadOptions, expected: Sequence[str] = ()) -> tu
     if _is_built_in(source):
         return _as_sheet(BUILT_IN[source]()), options
     if isinstance(source, tuple) and len(source) == 2:
-        return array_sheet(*source), options
+        return array_sheet(source[0], source[1], options), options
     if not isinstance(source, str | os.PathLike):
-        return array_sheet(source), options
+        return array_sheet(source, None, options), options
     path = Path(source)
     try:
         return _read_file(path, options, expected)
