@@ -19,6 +19,9 @@ from wp_hw.spec import check_layers
 # Its options are `start.option_names`, or else its keyword parameters.
 BOARDS = {
     "virtual": "firmware_sim.virtual:start",
+    "uno": "firmware_sim.uno:start",
+    "cortex-m": "firmware_sim.cortex_m:start",
+    "fpga": "firmware_sim.fpga:start",
 }
 
 Layers = Sequence[int] | None

@@ -20,6 +20,10 @@ COMMANDS: list[str] = [
     "predict",
     "export",
     "report",
+    "sweep",
+    "ports",
+    "check",
+    "firmware",
     "gateware",
     "spice",
 ]

@@ -1,0 +1,62 @@
+/* The core on an Arduino: Serial, the clock and, on an AVR, the EEPROM. Include it from one file only. */
+#ifndef WP_ARDUINO_H
+#define WP_ARDUINO_H
+
+#include <Arduino.h>
+
+#include "wp_core.h"
+
+#ifdef __AVR__
+#include <avr/eeprom.h>
+#include <avr/sleep.h>
+#endif
+
+/* Call at the end of setup(), with wp_board filled in. If it cannot be used, the LED blinks for ever. */
+inline void wp_arduino_begin(unsigned long baud = 115200)
+{
+    wp_board.send_byte = [](uint8_t byte) { Serial.write(byte); };
+    wp_board.wait_us = [](uint32_t microseconds) {
+        if (microseconds >= 1000) {
+            delay(microseconds / 1000);
+            microseconds %= 1000;
+        }
+        delayMicroseconds(microseconds);
+    };
+#ifdef __AVR__
+    wp_board.load_byte = [](uint16_t address) { return eeprom_read_byte((const uint8_t *)address); };
+    wp_board.store_byte = [](uint16_t address, uint8_t byte) { eeprom_write_byte((uint8_t *)address, byte); };
+    wp_board.storage_bytes = E2END + 1;
+#endif
+    Serial.begin(baud);
+    if (wp_begin()) return;
+    for (bool lit = true;; lit = !lit) {
+#ifdef LED_BUILTIN
+        pinMode(LED_BUILTIN, OUTPUT);
+        digitalWrite(LED_BUILTIN, lit ? HIGH : LOW);
+#endif
+        delay(100);
+    }
+}
+
+/* Call from loop(), at least every 4 ms: Serial holds only 63 bytes. An AVR dozes here for up to 1 ms. */
+inline void wp_arduino_poll()
+{
+#ifdef __AVR__
+    cli();
+    if (!Serial.available()) {
+        set_sleep_mode(SLEEP_MODE_IDLE);
+        sleep_enable();
+        sei(); // takes effect after the next instruction, so no byte can slip in before the sleep
+        sleep_cpu();
+        sleep_disable();
+    }
+    sei();
+#endif
+    for (int byte; (byte = Serial.read()) >= 0;) {
+        wp_receive(byte);
+        wp_tick(millis()); // endless noise on the line must not keep the device from being made safe
+    }
+    wp_tick(millis());
+}
+
+#endif

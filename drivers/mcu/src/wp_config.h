@@ -1,0 +1,38 @@
+/* The sizes of all that the core keeps in RAM. Change them here, or with -D. */
+#ifndef WP_CONFIG_H
+#define WP_CONFIG_H
+
+#ifdef __AVR__
+#include <avr/io.h>
+#include <avr/pgmspace.h>
+#define WP_IN_FLASH PROGMEM
+#define WP_FLASH_U16(address) pgm_read_word(address)
+#define WP_FLASH_U32(address) pgm_read_dword(address)
+#else
+#define WP_IN_FLASH
+#define WP_FLASH_U16(address) (*(address))
+#define WP_FLASH_U32(address) (*(address))
+#endif
+
+#if defined(__AVR__) && RAMEND < 0x1000
+#define WP_BY_RAM(small, large) (small) /* leaves a quarter of an Uno's 2 KB to the sketch */
+#else
+#define WP_BY_RAM(small, large) (large)
+#endif
+
+/* Shared by the weights, the device's working memory and the patterns. At most 32767. */
+#ifndef WP_MEMORY_WORDS
+#define WP_MEMORY_WORDS WP_BY_RAM(304, 2400)
+#endif
+
+/* The longest request, in bytes. At least 60. */
+#ifndef WP_MAX_REQUEST
+#define WP_MAX_REQUEST WP_BY_RAM(128, 512)
+#endif
+
+/* The most data in a reply, in bytes: 3 a probe. */
+#ifndef WP_MAX_REPLY
+#define WP_MAX_REPLY WP_BY_RAM(240, 1020)
+#endif
+
+#endif

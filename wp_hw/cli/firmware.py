@@ -1,0 +1,45 @@
+"""`wp-hw firmware`: write a sketch for the Arduino IDE."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from wp_mcu import SKETCHES, sketch_files
+
+from wp_hw.errors import UsageError
+
+_SKETCH_NAME = re.compile(r"\w[\w.-]{0,62}(?<!\.)", re.ASCII)
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The sketch's folder, such as wp_board.")],
+    sketch: Annotated[
+        str, typer.Option(metavar="NAME", help="bare: a network on the board itself. analog: a chip on its pins.")
+    ] = "bare",
+) -> None:
+    """Write a sketch that the Arduino IDE opens as it is."""
+    if sketch not in SKETCHES:
+        raise UsageError(f"there is no sketch {sketch!r}. The sketches: {', '.join(SKETCHES)}")
+    folder = folder.expanduser()
+    name = folder.resolve().name
+    if not _SKETCH_NAME.fullmatch(name):
+        raise UsageError(
+            f"the Arduino IDE cannot open a sketch named {name!r}. Name the folder with up to 63 English letters, "
+            "digits, _, - and dots."
+        )
+    files = {folder / file: content for file, content in sketch_files(sketch, name).items()}
+    # The IDE compiles every .ino in a folder into one program.
+    in_the_way = [path for path in folder.glob("*.ino") if path not in files]
+    in_the_way += [path for path, content in files.items() if path.exists() and path.read_bytes() != content]
+    if in_the_way:
+        raise UsageError(
+            f"{in_the_way[0]} is yours, or from another sketch or release, so nothing was written. "
+            "Give another folder, or move that file away."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, content in files.items():
+        if not path.exists():
+            path.write_bytes(content)
+    print(f"Open {folder / name}.ino in the Arduino IDE, choose your board and port, and press Upload. Then:")
+    print("  wp-hw ports\n  wp-hw demo --backend PORT")
