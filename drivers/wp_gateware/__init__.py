@@ -1,1 +1,1 @@
-"""The FPGA's end of the cable, in Amaranth."""
+"""The FPGA's end of the cable, in Amaranth. docs/fpga.md describes it."""

@@ -1,0 +1,32 @@
+"""The gateware as a simulated board, run clock by clock through its UART's pins."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from firmware_sim.endpoints import ChildBoard
+from firmware_sim.fpga.build import standard_board
+from wp_gateware.errors import explained_as
+from wp_gateware.settings import Design
+from wp_hw.errors import UsageError
+from wp_hw.options import build_options, option_names
+
+
+@dataclass(frozen=True, kw_only=True)
+class FpgaSettings:
+    """As for `wp-hw gateware`."""
+
+    bits: int = Design.weight_bits
+    slots: int | None = None
+
+
+def start(layers: tuple[int, ...] | None, seed: int, **options: Any) -> ChildBoard:
+    """The design has no noise, so `seed` only names the board."""
+    settings = build_options(FpgaSettings, options, "the simulated FPGA")
+    with explained_as(UsageError):
+        program = standard_board(Design(layers or (2, 3, 1), settings.bits, settings.slots))
+    board_id = int.from_bytes(hashlib.sha256(f"fpga {seed}".encode()).digest()[:8], "little")
+    return ChildBoard([program, str(board_id)])
+
+
+start.option_names = tuple(option_names(FpgaSettings))  # type: ignore[attr-defined]
