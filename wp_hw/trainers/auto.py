@@ -10,4 +10,4 @@ class Auto(Trainer):
 
     @classmethod
     def suited_to(cls, meter: Meter) -> type[Trainer]:
-        return trainer_class("ng-mixed" if meter.inputs.size else "cma")
+        return trainer_class("ng-kalman" if meter.inputs.size else "cma")

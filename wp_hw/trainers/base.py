@@ -54,13 +54,15 @@ class Trainer(Stateful, ABC):
 
 def random_weights(spec: Spec, rng: np.random.Generator, spread: float = 1.0) -> Floats:
     """Starting weights about the middle of their range, smaller where a neuron has many inputs."""
-    if spec.layers is None:
-        # Without the wiring, the square root of the count stands in for a neuron's inputs.
-        fan_in = np.full(spec.n_weights, math.sqrt(spec.n_weights))
-    else:
-        fan_in = np.concatenate([np.full((n + 1) * neurons, n + 1.0) for n, neurons in pairwise(spec.layers)])
-    draw = rng.uniform(-1, 1, spec.n_weights) * np.sqrt(3 / fan_in)
+    draw = rng.uniform(-1, 1, spec.n_weights) * np.sqrt(3 / fan_in(spec))
     return spec.grid.clip(centre(spec) + spread * spec.scale * draw)
+
+
+def fan_in(spec: Spec) -> Floats:
+    """For each weight, how many feed its neuron. Without the wiring, the root of their count stands in."""
+    if spec.layers is None:
+        return np.full(spec.n_weights, math.sqrt(spec.n_weights))
+    return np.concatenate([np.full((n + 1) * neurons, n + 1.0) for n, neurons in pairwise(spec.layers)])
 
 
 def centre(spec: Spec) -> Floats:

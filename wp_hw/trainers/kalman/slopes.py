@@ -1,0 +1,152 @@
+"""Every weight's slope on a few patterns, from as few probes as the device allows."""
+
+from typing import Literal
+
+import numpy as np
+
+from wp_hw.arrays import Bools, Floats, Ints
+from wp_hw.meter import Meter
+from wp_hw.state import Stateful
+from wp_hw.trainers.kalman.followers import Followers
+from wp_hw.trainers.kalman.probes import OUTPUT_PROBE, WEIGHT_PROBE, Batch, Prober
+from wp_hw.trainers.kalman.sketch import NEURONS, Sketch
+from wp_hw.trainers.kalman.wiring import Trust, layer_indices, vote
+
+Level = Literal["outputs", "neurons", "weights"]
+
+FIRST_CHECKS = 6
+CHECKS_A_BATCH = 4
+GUESS_SUSPICION = 1.4
+
+
+class Slopes(Stateful):
+    """Probes at one of three levels, and moves down a level when direct probes contradict what it inferred.
+
+    outputs: the output biases. A `Sketch` of the network shares their slopes out among the other weights.
+    neurons: every bias, and one neuron's weights in each later layer. This needs no transfer function.
+    weights: every weight, until `Followers` has found which go with which.
+    """
+
+    unsaved = ("meter", "inputs", "tables", "free", "declared")
+
+    def __init__(self, prober: Prober, inputs: Floats, layers: tuple[int, ...] | None, level: Level) -> None:
+        self.meter: Meter = prober.meter
+        self.prober, self.inputs = prober, inputs
+        self.free = self.meter.grid.low < self.meter.grid.high
+        self.declared = self.meter.spec.layers is not None
+        self.tables = layer_indices(layers or ())
+        self.sketch = Sketch(layers or (), inputs, one_sided=self.meter.spec.output_range[0] >= 0)
+        self.followers = Followers(prober, inputs)
+        if layers is None:
+            level = "weights"
+        elif level == "outputs" and not self.free[self._output_biases].all():
+            level = "neurons"
+        self.batches = 0
+        self._take_up(level)
+
+    def _take_up(self, level: Level) -> None:
+        self.level = level
+        self.trust = Trust(len(self.free), suspicion=0.0 if self.declared else GUESS_SUSPICION)
+        self.next_check = self.batches
+
+    def step_down(self) -> None:
+        self._take_up("neurons" if self.level == "outputs" else "weights")
+
+    @property
+    def unproven(self) -> bool:
+        """Whether slopes are being inferred in a way that checks have not borne out."""
+        return self.level != "weights" and not self.trust.earned
+
+    @property
+    def probes_a_row(self) -> int:
+        if self.level == "outputs":
+            return len(self.tables[-1])
+        if self.level == "neurons":
+            return len(self.tables[0]) + sum(sum(table.shape) - 1 for table in self.tables[1:])
+        return self.followers.probes_a_row
+
+    @property
+    def _output_biases(self) -> Ints:
+        return self.tables[-1][:, -1]
+
+    def measure(self, position: Floats, batch: Batch) -> Floats:
+        """The slopes (rows, weights) of the batch's residuals, at `position`."""
+        self.batches += 1
+        while self.level != "weights":
+            if self.level == "outputs":
+                slopes, inferred, rose = self._from_outputs(position, batch)
+            else:
+                (slopes, inferred), rose = self._from_neurons(batch), None
+            if self.trust.checks and (exceptions := np.flatnonzero(self.trust.exceptions & inferred)).size:
+                slopes[:, exceptions] = self.prober.some(exceptions, batch)
+                inferred[exceptions] = False
+            if self._check_is_due():
+                self._check(position, batch, slopes, inferred, rose)
+            if not self.trust.lost:
+                return slopes
+            self.step_down()
+        return self.followers.measure(batch)
+
+    def _from_outputs(self, position: Floats, batch: Batch) -> tuple[Floats, Bools, Bools]:
+        sums = self.sketch.output_sums(position, batch.rows)
+        at_outputs, rose = self.prober.outputs(self._output_biases, sums, batch)
+        self.sketch.stepped = self.declared and self.prober.stepped
+        inferred = self.free.copy()
+        inferred[self._output_biases] = False
+        return self.sketch.slopes(position, batch.rows, at_outputs), inferred, rose
+
+    def _from_neurons(self, batch: Batch) -> tuple[Floats, Bools]:
+        slopes = np.zeros((len(batch), len(self.free)))
+        inferred = np.zeros(len(self.free), dtype=bool)
+        first = self.tables[0][self.free[self.tables[0][:, -1]]]
+        # A later layer's slopes are an outer product, found from its steepest neuron. That differs row by row.
+        later = [table for table in self.tables[1:] if len(batch) == 1 and len(table) > 2 and self.free[table].all()]
+        for table in (first, *later):
+            inferred[table[:, :-1]] = True
+        probed = np.flatnonzero(self.free & ~inferred)
+        slopes[:, probed] = self.prober.sweep(probed, batch)
+        slopes[:, first[:, :-1]] = slopes[:, first[:, -1], None] * self.inputs[batch.rows, None, :]
+        for table in later:
+            biases = slopes[0, table[:, -1]]
+            steepest = int(np.abs(biases).argmax())
+            line = self.prober.some(table[steepest, :-1], batch)[0]
+            slopes[0, table[:, :-1]] = np.outer(biases / (biases[steepest] or 1.0), line)
+            inferred[table[steepest]] = False
+        return slopes, inferred & self.free
+
+    def _check_is_due(self) -> bool:
+        if self.level == "outputs" and self.sketch.stepped:
+            return False  # a step neuron answers all or nothing, which says little about a slope
+        return self.batches >= self.next_check or self.trust.uneasy
+
+    def _check(self, position: Floats, batch: Batch, slopes: Floats, inferred: Bools, rose: Bools | None) -> None:
+        """Probe an inferred weight directly, and some more while the answers are bad."""
+        trust, prober = self.trust, self.prober
+        self.next_check = self.batches + 1 + (trust.checks >= FIRST_CHECKS) * min(trust.checks // 4, 16)
+        row = int(np.abs(slopes).max(axis=1).argmax())
+        one, expected = batch[row : row + 1], slopes[row]
+        # A random draw that favours steep slopes, which show above the noise, and weights already in doubt.
+        appeal = expected**2 * inferred * (1 + trust.doubts * len(expected) / 2)
+        appeal /= prober.rng.exponential(size=len(appeal))
+        for _ in range(CHECKS_A_BATCH):
+            index = appeal.argmax(keepdims=True)
+            if not appeal[index]:
+                return
+            appeal[index] = 0
+            if rose is None:
+                size = prober.size(WEIGHT_PROBE, one) * prober.signs(1)
+            else:
+                # Moving the output as its own probe did takes the output neuron's curve out of the comparison.
+                reach = np.abs(expected[self._output_biases]).max() / expected[index]
+                size = prober.size(OUTPUT_PROBE, one) * np.clip(reach if rose[row] else -reach, -1.5, 1.5)
+            (measured,), move = prober.probe(index, size, one)
+            noise = (1.4 * prober.gauge.noise + 0.01 * min(1.0, float(one.residuals[0]))) / np.abs(move)
+            trust.note(int(index[0]), float(vote(expected[index], measured, noise)[0]))
+            if rose is not None:
+                at_outputs = expected[None, self._output_biases]
+                rivals = [
+                    self.sketch.slopes(position, one.rows, at_outputs, k)[0, index[0]] for k in range(len(NEURONS))
+                ]
+                self.sketch.rank(vote(np.array(rivals), measured, noise))
+            if trust.lost or not trust.uneasy:
+                return
