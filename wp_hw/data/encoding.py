@@ -54,7 +54,7 @@ class NumberInput:
 def _without_outliers(ordered: Floats) -> Floats:
     """Those within half the spread of the central 90%. Where that is one value, the distinct values decide."""
     for values in (ordered, np.unique(ordered)):
-        tail = max(len(values) // 20, len(values) >= 8)
+        tail = max(len(values) // 20, 1) if len(values) >= 8 else 0
         low, high = values[tail], values[-1 - tail]
         if low < high:
             break
