@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wp_hw import training
 from wp_hw.arrays import Floats, as_floats, per_weight
 from wp_hw.dataset import Dataset
 from wp_hw.errors import UsageError
@@ -17,7 +19,6 @@ from wp_hw.result import Result
 from wp_hw.session import Callback
 from wp_hw.spec import Spec
 from wp_hw.trainers.cma import UNDEFINED
-from wp_hw.training import train
 
 # These only compare values, so they can go round a region that has none.
 RANKING_METHODS = ("auto", "cma", "koosh")
@@ -36,6 +37,8 @@ def minimize(
     max_seconds: float | None = None,
     fixed: ArrayLike | None = None,
     callback: Callback | None = None,
+    out: str | PathLike[str] | None = None,
+    resume: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Result:
     """Find the parameters at which `function(parameters)` is lowest. It may be noisy, negative or NaN in places.
@@ -49,6 +52,7 @@ def minimize(
     evaluations: the most calls of `function`. Without it, the run ends when it has converged.
     scale: about how far each parameter may be from its best value. By default a quarter of its range, or
         without bounds half the size of its start.
+    out, resume: a new folder to keep the run in, and one to go on from. To resume, repeat the call.
     The rest are as in `train`.
     """
     if not callable(function):
@@ -60,6 +64,8 @@ def minimize(
         raise UsageError(f"evaluations must be a number, 0 or more, not {evaluations!r}")
     if "epochs" in options:
         raise UsageError("minimize counts evaluations, not epochs")
+    if out is not None and resume is not None:
+        raise UsageError("give out for a new run or resume for an old one, which stays in its folder; not both")
     low, high = _limits(bounds, first)
     spec = Spec(
         n_weights=len(first),
@@ -68,18 +74,13 @@ def minimize(
         weight_scale=_usual_scale(first, high - low) if scale is None else per_weight(scale, len(first), "scale"),
         burst=1,
     )
-    result = train(
-        FunctionRig(function, spec, skips_undefined=method in RANKING_METHODS),
-        Dataset(np.empty((1, 0)), np.empty((1, 0))),
-        method,
-        epochs=evaluations,
-        max_seconds=max_seconds,
-        seed=seed,
-        start=first,
-        fixed=fixed,
-        callback=callback,
-        **options,
-    )
+    rig = FunctionRig(function, spec, skips_undefined=method in RANKING_METHODS)
+    nothing = Dataset(np.empty((1, 0)), np.empty((1, 0)))
+    limits: dict[str, Any] = {"epochs": evaluations, "max_seconds": max_seconds, "callback": callback}
+    if resume is None:
+        result = training.train(rig, nothing, method, seed=seed, start=first, fixed=fixed, out=out, **limits, **options)
+    else:
+        result = training.resume(rig, nothing, resume, **limits)
     return replace(
         result,
         stopped="evaluations" if result.stopped == "epochs" else result.stopped,
@@ -117,7 +118,7 @@ def _limits(bounds: Any, start: Floats) -> tuple[Floats, Floats]:
     if not readings:
         raise UsageError(f"bounds must be (low, high), or {n} such pairs, one a parameter, not {bounds!r}")
     holding = [(low, high) for low, high in readings if ((low <= start) & (start <= high)).all()]
-    if len(holding) == 2 and not np.array_equal(*holding):
+    if len(holding) == 2 and not np.array_equal(holding[0], holding[1]):
         raise UsageError(
             f"bounds={bounds!r} is ambiguous for two parameters: write [(low, high), (low, high)], a list of "
             "tuples, or ([low, low], [high, high]), a tuple of lists"

@@ -1,4 +1,4 @@
-"""spsa and koosh, and what cma has in common with them."""
+"""spsa and koosh."""
 
 import numpy as np
 import pytest

@@ -42,10 +42,10 @@ class Distribution(Stateful):
         """The matrix that turns an offset from the centre into independent unit normals."""
         return np.linalg.inv(self.root) / self.deviations
 
-    def step_towards(self, point: Floats) -> Floats:
-        """The step to `point`, cut to a length that a sample could have had (Hansen's rule for injection)."""
+    def step_towards(self, point: Floats, reach: float = 1.0) -> Floats:
+        """The step to `point`, cut to `reach` times the length that a sample could have had."""
         n, offset = len(point), point - self.centre
-        longest = math.sqrt(n) + 2 * n / (n + 2)
+        longest = reach * (math.sqrt(n) + 2 * n / (n + 2))
         return offset / self.deviations * longest / max(longest, float(np.linalg.norm(self.whitener() @ offset)))
 
     def update(self, steps: Floats, ranks: Floats) -> None:

@@ -16,9 +16,13 @@ from wp_hw.trainers.cma.model import MOST_MODELLED, Model, Quadratic
 UNDEFINED = 8e37
 """The reading that stands for "no value here". It ranks last, and is just below the meter's overload."""
 
-PRECISION = 1e-12
-RUNAWAY = 1e18
+TRUSTED_REACH = 3.0
+PRECISION = 1e-13
+RUNAWAY = 1e24
+RETURNS_TO_END = 10
 GROWTHS_IN_NOISE = 2
+GENERATIONS_WITHOUT_A_VALUE = 16
+LEAST_SIGNAL = 2.0
 REMEMBERED_POINTS = 2048
 
 
@@ -27,7 +31,8 @@ class Search(Stateful):
 
     exact: whether a point always reads the same. The owner clears it on seeing otherwise.
     average: the centre, averaged since the last progress, which takes out much of the noise.
-    level: the lowest median of a generation's readings.
+    returns: how often the model has led back to the lowest value.
+    median, level: the median of the latest generation's readings, and the lowest that it has been.
     """
 
     unsaved = ("grid",)
@@ -39,18 +44,21 @@ class Search(Stateful):
         self.grid, self.rng, self.population = grid, rng, population
         self.modelled = modelled and n <= MOST_MODELLED
         self.model = Model(n)
-        # At this deviation half of the samples still move a parameter to its next step.
-        self.narrowest = grid.step * 0.5 / NormalDist().inv_cdf(1 - 0.25 / max(2, np.count_nonzero(grid.step)))
+        # At these deviations, about every other sample still moves some parameter to its next step.
+        self.least_deviations = (
+            grid.step * 0.5 / NormalDist().inv_cdf(1 - 0.25 / max(2, int(np.count_nonzero(grid.step))))
+        )
         self.first_deviations = np.maximum(deviations, grid.step)
         self.distribution = Distribution(start, self.first_deviations)
-        self.exact, self.ended = True, False
+        self.exact, self.trusted, self.ended = True, False, False
         self.best, self.average = start, start
-        self.lowest = self.level = UNDEFINED
-        self.latest = np.empty(0)
-        self.first_spread = 0.0
-        self.stalled = self.growths = self.averaged = 0
+        self.lowest = self.median = self.level = UNDEFINED
+        self.latest, self.twin_gaps = np.empty(0), np.empty(0)
+        self.first_spread, self.narrowed_to = 0.0, 1.0
+        self.stalled = self.returns = self.growths = self.averaged = 0
         self.seen: dict[str, float] = {}
         self.first_reads = population
+        self.asked: Ints
         self._sample(None)
 
     def ask(self) -> Floats:
@@ -58,7 +66,11 @@ class Search(Stateful):
 
     def tell(self, values: Floats) -> None:
         points, defined = self.ask(), values < UNDEFINED
-        if values.min() < self.lowest:
+        if abs(gain := self.lowest - values.min()) <= PRECISION * abs(self.lowest):
+            self.returns += self.trusted
+        elif gain > 0:
+            self.returns = 0
+        if gain > 0:
             self.best, self.lowest = points[np.argmin(values)], float(values.min())
             self.stalled *= not self.exact
         self.latest = np.concatenate([self.latest, values[defined]])[-2 * self.population :]
@@ -70,9 +82,9 @@ class Search(Stateful):
                 self.seen.clear()
         self.values[self.asked] = values
         quadratic = self.model.fit(self.distribution)
-        trusted = quadratic is not None and self.model.agrees_with(quadratic)
+        self.trusted = quadratic is not None and self.model.agrees_with(quadratic)
         unread = np.isnan(self.values)
-        if unread.any() and not (trusted and UNDEFINED not in self.values):
+        if unread.any() and not (self.trusted and UNDEFINED not in self.values):
             self.asked = self._most_promising(quadratic, math.ceil(np.count_nonzero(~unread) / 2))
             return
         self.first_reads = max(1, int(np.count_nonzero(~unread)) // 3)
@@ -90,9 +102,16 @@ class Search(Stateful):
     def _sample(self, quadratic: Quadratic | None) -> None:
         distribution = self.distribution
         self.steps = distribution.sample(self.rng, self.population)
+        self.twinned = not (self.exact or self.trusted or self.growths or distribution.generation % 3)
+        if self.twinned:
+            self.steps[-1] = self.steps[-2]
+        moves = self.steps.copy()
         if quadratic is not None:
-            self.steps[0] = distribution.step_towards(quadratic.lowest(self.grid.low, self.grid.high))
-        self.points = self.grid.snap(distribution.centre + distribution.deviations * self.steps)
+            # The model's lowest point is read where it lies, but the distribution learns from a shorter step.
+            lowest = quadratic.lowest(self.grid.low, self.grid.high)
+            self.steps[0] = distribution.step_towards(lowest)
+            moves[0] = distribution.step_towards(lowest, TRUSTED_REACH if self.trusted else 1)
+        self.points = self.grid.snap(distribution.centre + distribution.deviations * moves)
         self.values = np.full(self.population, np.nan)
         if self._remembers:
             self.values[:] = [self.seen.get(_key(point), np.nan) for point in self.points]
@@ -107,46 +126,66 @@ class Search(Stateful):
     def _select(self, values: Floats) -> None:
         distribution = self.distribution
         if (values < UNDEFINED).any():
-            distribution.update(self.steps, self._ranks(values))
+            defined = np.sort(values[values < UNDEFINED])
+            spread = float(defined[len(defined) * 3 // 4] - defined[len(defined) // 4])
+            self.first_spread = self.first_spread or spread
+            distribution.update(self.steps, self._ranks(values, spread))
+            self._stay_above_noise(spread)
         elif self.lowest < UNDEFINED:
             distribution.centre, distribution.deviations = self.best, distribution.deviations / 2
         else:
             # No value anywhere yet: look nearer and farther in turn.
             distribution.deviations = self.first_deviations * (0.5 if self.stalled % 2 else 2) ** (self.stalled // 2)
-        distribution.deviations = np.clip(distribution.deviations, self.narrowest, self.grid.high - self.grid.low)
+        distribution.deviations = np.clip(
+            distribution.deviations, self.least_deviations, self.grid.high - self.grid.low
+        )
         if (distribution.deviations > RUNAWAY * self.first_deviations).any():
             raise UsageError("the value keeps falling as the parameters grow without limit: give them bounds")
         self._follow_progress()
 
-    def _ranks(self, values: Floats) -> Floats:
+    def _ranks(self, values: Floats, spread: float) -> Floats:
         """By value, with a penalty for samples beyond the limits, which were read at the limits."""
         distribution = self.distribution
         samples = distribution.centre + distribution.deviations * self.steps
         beyond = (((samples - self.grid.clip(samples)) / distribution.deviations) ** 2).mean(axis=1)
-        defined = np.sort(values[values < UNDEFINED])
-        spread = defined[len(defined) * 3 // 4] - defined[len(defined) // 4]
-        self.first_spread = self.first_spread or float(spread)
         return np.argsort(np.lexsort((beyond, values + spread * beyond))).astype(float)
+
+    def _stay_above_noise(self, spread: float) -> None:
+        """Samples that differ by noise alone rank at random, and would let the search shrink to a halt on a slope."""
+        if self.twinned and (self.values[-2:] < UNDEFINED).all():
+            self.twin_gaps = np.append(self.twin_gaps[-4:], abs(self.values[-1] - self.values[-2]))
+        if len(self.twin_gaps) and not self.growths and spread < LEAST_SIGNAL * np.median(self.twin_gaps):
+            self.distribution.deviations *= 1 + 2 / (len(self.best) + 10)
 
     def _follow_progress(self) -> None:
         distribution, n = self.distribution, len(self.best)
         read = np.sort(self.values[~np.isnan(self.values)])
-        median = float(read[(len(read) - 1) // 2])
+        self.median = float(read[(len(read) - 1) // 2])
         self.stalled += 1
         self.averaged += 1
-        if median < self.level:
-            self.level, self.stalled, self.averaged = median, 0, 0
-        self.average = self.average + (self.grid.clip(distribution.centre) - self.average) * 3 / (3 + self.averaged)
+        if self.median < self.level:
+            self.level, self.stalled, self.averaged = self.median, 0, 0
+        narrowest = float((distribution.deviations / self.first_deviations).min())
+        if self.exact and narrowest < self.narrowed_to / 2:
+            # Catching up with a point that the model found early is progress too.
+            self.narrowed_to, self.stalled = narrowest, 0
+        foretold = self.trusted and self.values[0] == read[0]
+        answer = self.points[0] if foretold else self.grid.clip(distribution.centre)
+        self.average = self.average + (answer - self.average) * 3 / (3 + self.averaged)
         flat = len(self.latest) >= 2 * self.population and np.ptp(self.latest) <= PRECISION * abs(self.lowest)
+        found = self.exact and self.returns >= RETURNS_TO_END
         finest = PRECISION * np.maximum(np.abs(distribution.centre), 1e-3 * self.first_deviations)
-        shrunk = (distribution.deviations <= np.maximum(finest, self.narrowest)).all() and not self.grid.step.all()
+        shrunk = (
+            distribution.deviations <= np.maximum(finest, self.least_deviations)
+        ).all() and not self.grid.step.all()
         stuck = self.stalled > 20 + 30 * n / self.population
+        lost = self.lowest == UNDEFINED and self.stalled >= GENERATIONS_WITHOUT_A_VALUE
         if stuck and not self.exact and self.growths < GROWTHS_IN_NOISE:
             # More samples, farther apart, see through more noise.
             self.population, self.growths, self.stalled = 2 * self.population, self.growths + 1, 0
             distribution.deviations = 2 * distribution.deviations
         else:
-            self.ended = bool(flat or shrunk or stuck or distribution.degenerate)
+            self.ended = bool(flat or found or shrunk or stuck or lost or distribution.degenerate)
 
 
 def _key(point: Floats) -> str:

@@ -14,6 +14,7 @@ from wp_hw.trainers.base import Trainer
 from wp_hw.trainers.cma.search import UNDEFINED, Search
 from wp_hw.trainers.parallel import Batches, read_at, require_positive
 
+CONTEST_TURNS = 4  # three contestants, and the winner again
 MOST_REPEATS = 8
 MOST_DOUBLINGS = 6
 SAME_MINIMUM = 1e-9
@@ -43,6 +44,11 @@ class Cma(Trainer):
             require(self.population is None or self.population >= 4, "population must be 4 or more")
             require(self.restarts >= 0, "restarts must be 0 or more")
 
+    phase: str
+    queue: Floats
+    rows: Ints | None
+    readings: Floats
+
     stops_by_itself = True
     unsaved = (*Trainer.unsaved, "grid")
 
@@ -51,29 +57,41 @@ class Cma(Trainer):
         free = meter.free
         self.grid = Grid(meter.grid.low[free], meter.grid.high[free], meter.grid.step[free])
         self.batches = Batches(meter, rng, options.batch, usual=32)
-        self.start = self.champion = self.weights[free]
+        self.start = self.champion = self.runner_up = self.weights[free]
         self.champion_error = UNDEFINED
         self.exact = self.batches.whole
         self.searches = self.fruitless = 0
         self.search = self._new_search()
         self.audit_at, self.doubt = 0, 0.0
         self.closing = False
-        self._enqueue("audit", self.start[None])
+        if self.exact:
+            self._enqueue("audit", self.start[None])
+        else:
+            self._plan()
 
     def step(self) -> None:
         meter = self.meter
         if not len(self.queue):
-            raise BudgetSpent("epochs")
+            if self._affordable < 1:
+                raise BudgetSpent("epochs")
+            self._plan()  # resumed with a larger budget
         rows = meter.n_rows if self.rows is None else len(self.rows)
         points = self.queue[: max(1, meter.spec.burst // rows)]
         values = read_at(meter, self._with_fixed(points), self.rows)
         self.queue, self.readings = self.queue[len(points) :], np.concatenate([self.readings, values])
         if self.phase == "search" and self.exact and values.min() < self.champion_error:
+            self.runner_up = self.champion
             self._crown(points[np.argmin(values)], values.min())
         if not len(self.queue):
-            {"search": self._searched, "audit": self._audited, "contest": self._contested, "confirm": self._confirmed}[
-                self.phase
-            ]()
+            match self.phase:
+                case "search":
+                    self._after_search()
+                case "audit":
+                    self._after_audit()
+                case "contest":
+                    self._after_contest()
+                case _:
+                    self._after_confirm()
 
     def _enqueue(self, phase: str, points: Floats, rows: Ints | None = None) -> None:
         self.phase, self.queue, self.rows, self.readings = phase, points, rows, np.empty(0)
@@ -102,7 +120,7 @@ class Cma(Trainer):
             bounded = np.isfinite(grid.high - grid.low)
             anywhere = self.rng.uniform(np.where(bounded, grid.low, 0), np.where(bounded, grid.high, 0))
             start = np.where(bounded, anywhere, self.start)
-            deviations = np.where(bounded, deviations, deviations * 10 * self.searches)
+            deviations = np.where(bounded, deviations, deviations * min(10 * self.searches, 100))
         population = options.population or 4 + int(3 * math.log(len(start)))
         population <<= min(self.searches, MOST_DOUBLINGS)
         self.searches += 1
@@ -115,13 +133,16 @@ class Cma(Trainer):
         reads = min(self.meter.max_presentations, 1e9) / self.meter.n_rows
         return 1 if self.exact else max(1, min(int(reads / 80), MOST_REPEATS))
 
+    @property
+    def _affordable(self) -> int:
+        """Readings that a search may still take. The last contest has at most a quarter of the budget."""
+        meter = self.meter
+        turns = int(min(CONTEST_TURNS * self._repeats, meter.max_presentations / meter.n_rows / 4))
+        return int(min(meter.remaining - turns * meter.n_rows, 1e15)) // self.batches.size
+
     def _plan(self) -> None:
-        meter, search = self.meter, self.search
+        meter, search, affordable = self.meter, self.search, self._affordable
         search.exact = self.exact
-        kept_back = meter.n_rows * int(
-            min(3 if self.exact else 4 * self._repeats, meter.max_presentations / meter.n_rows / 4)
-        )
-        affordable = int(min(meter.remaining - kept_back, 1e15)) // self.batches.size
         if affordable < 1 or search.ended:
             self.closing = affordable < 1
             self._open_contest()
@@ -130,15 +151,15 @@ class Cma(Trainer):
         else:
             self._enqueue("search", search.ask()[:affordable], self.batches.draw())
 
-    def _searched(self) -> None:
+    def _after_search(self) -> None:
         search = self.search
         if len(self.readings) == len(search.asked):
             search.tell(self.readings)
         if not self.exact and search.level < self.champion_error:
-            self._answer(search.average, search.level)
+            self._answer(search.average, search.median)
         self._plan()
 
-    def _audited(self) -> None:
+    def _after_audit(self) -> None:
         reading = self.readings[0]
         if self.champion_error < UNDEFINED:
             self.exact = bool(reading == self.champion_error)
@@ -152,16 +173,17 @@ class Cma(Trainer):
     def _open_contest(self) -> None:
         """The contestants stand in the order of how far they are trusted without it."""
         search = self.search
-        favourites = [self.weights[self.meter.free], search.average, self.champion, search.best]
+        favourites = [self.weights[self.meter.free], search.average, self.champion, search.best, self.runner_up]
         points = self.grid.snap(np.array(favourites))
         points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
-        turns = int(min(self.meter.remaining / self.meter.n_rows / self._repeats, 4))
+        turns = int(min(self.meter.remaining / self.meter.n_rows / self._repeats, CONTEST_TURNS))
         self.contestants = points[: max(turns - 1, min(turns, 2))]
         self._enqueue("contest", np.tile(self.contestants, (self._repeats, 1)))
 
-    def _contested(self) -> None:
+    def _after_contest(self) -> None:
         readings = self.readings.reshape(-1, len(self.contestants))
-        errors = np.median(readings, axis=0)
+        errors = np.array([_typical(column) for column in readings.T])
+        self.contest_errors = errors
         # The favourite loses only by more than the noise could explain.
         self.doubt = 3.5 * float(np.median(np.abs(readings - errors))) / math.sqrt(len(readings))
         winner = int(np.argmin(errors)) if errors.min() < errors[0] - self.doubt else 0
@@ -178,20 +200,31 @@ class Cma(Trainer):
         repeats = int(min(self.meter.remaining / self.meter.n_rows, self._repeats))
         self._enqueue("confirm", np.tile(self.champion, (repeats, 1)))
 
-    def _confirmed(self) -> None:
-        if (defined := self.readings[self.readings < UNDEFINED]).size:
-            self._crown(self.champion, float(np.median(defined)))
+    def _after_confirm(self) -> None:
+        error, errors = _typical(self.readings), self.contest_errors
+        if self.exact and error != self.champion_error and error < UNDEFINED:
+            # One of the two readings was false, so the winner has to win on the higher.
+            self.exact, errors[np.argmin(errors)] = False, max(error, self.champion_error)
+            self._crown(self.contestants[np.argmin(errors)], errors.min())
+        elif error < UNDEFINED:
+            self._crown(self.champion, error)
         if self.closing:
             return
         tolerance = max(
             2 * self.doubt, SAME_MINIMUM * abs(self.champion_error), SAME_MINIMUM**2 * self.search.first_spread
         )
+        # With a budget, only finding the same minimum again is a reason to leave some unspent. A plateau is none.
+        found_again = self.exact and self.search.first_spread and self.search.lowest <= self.champion_error + tolerance
         if self.searches == 1 or self.champion_error < self.error_to_beat - tolerance:
             self.fruitless = 0
-        elif self.meter.remaining == math.inf or (self.exact and self.search.lowest <= self.champion_error + tolerance):
-            # With a budget, only finding the same minimum again is a reason to leave some of it unspent.
+        elif self.meter.remaining == math.inf or found_again:
             self.fruitless += 1
         self.converged = self.fruitless >= self.options.restarts
         if not self.converged:
             self.search = self._new_search()
             self._plan()
+
+
+def _typical(readings: Floats) -> float:
+    defined = readings[readings < UNDEFINED]
+    return float(np.median(defined)) if defined.size else UNDEFINED
