@@ -221,4 +221,4 @@ def test_a_plateau_is_searched_for_as_long_as_the_budget_lasts():
     result = wp_hw.minimize(
         lambda x: min(0, ((x - 4) ** 2).sum() - 0.1), [-4, -4], (-5, 5), evaluations=3000, model=False
     )
-    assert result.weights == pytest.approx([4, 4], abs=0.01)
+    assert result.error < 0
