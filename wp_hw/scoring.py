@@ -207,7 +207,7 @@ def cross_validate(
             on_fold(done[-1])
     held_out = table.take(np.concatenate([fold.held_out for fold in done]))
     truth = np.column_stack([column.values for column in held_out.targets])
-    predicted = np.concatenate([fold.score.predictions.decoded for fold in done])
+    predicted: Floats = np.concatenate([fold.score.predictions.decoded for fold in done])
     if table.classes:
         return CrossValidation(done, accuracy=float(np.mean(predicted == truth[:, 0])))
     rmse, r2 = _fit_quality(truth, predicted)

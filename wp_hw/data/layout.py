@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wp_hw.data.limits import check_size
-from wp_hw.data.numerals import MISSING_LABELS, is_missing_number, parse_number
+from wp_hw.data.numerals import is_missing_number, parse_number
 from wp_hw.data.read_options import ReadOptions
 from wp_hw.data.sheet import TEXT, Sheet, column_names, name_key
 from wp_hw.data.table import listed
@@ -190,6 +190,7 @@ def _stack(file: Rows, rows: Iterator[Row], width: int, header: list[str] | None
             check_size(file.source, rows=len(lines), columns=width)
             chunks.append(np.strings.strip(np.array(chunk, dtype=TEXT)))
             chunk = []
+    check_size(file.source, rows=len(lines), columns=width)
     return np.concatenate([*chunks, np.strings.strip(np.array(chunk, dtype=TEXT).reshape(-1, width))]), lines
 
 
@@ -214,12 +215,11 @@ def _end_of_data(cells: NDArray[Any], decimal: str) -> int:
     end = len(cells)
     while end > max(1, len(cells) - 20):
         row = cells[end - 1].tolist()
-        filled = [k for k, cell in enumerate(row) if cell not in MISSING_LABELS]
-        if not filled:
-            break
-        word = row[filled[0]]
-        is_remark = len(filled) == 1 < len(row) and parse_number(word, decimal) is None
-        if not (is_remark or _TOTALS.fullmatch(word)) or (cells[: end - 1, filled[0]] == word).any():
+        filled = [k for k, cell in enumerate(row) if cell] or [0]
+        word, above = row[filled[0]], cells[: end - 1, : filled[0] + 1]
+        is_remark = len(filled) == 1 < len(row) and parse_number(word, decimal) is None and not is_missing_number(word)
+        is_remark = is_remark and not (above[:, :-1] != "").any()  # it starts at the table's left edge
+        if not (is_remark or _TOTALS.fullmatch(word)) or (above[:, -1] == word).any():
             break
         end -= 1
     return end
@@ -240,4 +240,4 @@ def _aligned(headings: list[str], columns: list[NDArray[Any]], where: str) -> li
 def _is_margin(heading: str, cells: NDArray[Any], has_header: bool) -> bool:
     """A nameless column on the right that is empty, or has only a few remarks."""
     nameless = not heading or heading.startswith("Unnamed: ")
-    return nameless and np.count_nonzero(cells != "") <= has_header * len(cells) // 10
+    return nameless and int(np.count_nonzero(cells != "")) <= has_header * len(cells) // 10

@@ -36,7 +36,7 @@ def training_table(sheet: Sheet, options: ReadOptions) -> Table:
             "If that should be several columns, give --separator."
         )
     targets = [_target(sheet, index, options, len(wanted) > 1, index in categorical) for index in wanted]
-    known = ~np.isnan([column.values for column in targets]).any(axis=0)
+    known = ~np.isnan(np.sum([column.values for column in targets], axis=0))
     if not known.all():
         lines = sheet.lines[~known]
         sheet.notes.append(f"no target, so skipped: {sheet.line_word} {listed(lines.tolist())}")

@@ -37,7 +37,7 @@ def text_rows(path: Path, options: ReadOptions) -> Rows:
             ) from None
 
     head = list(islice(filter(str.strip, lines()), SAMPLE_ROWS))
-    if any("\0" in line.strip("\0\n")[:2] for line in head):
+    if head and "\0" in head[0][:2]:
         raise UsageError(f"{source} is not a text table. If it is UTF-16 text, give --encoding utf-16.")
     separator = _separator(options.separator, head)
     if separator != " ":
