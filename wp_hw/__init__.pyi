@@ -7,11 +7,15 @@ from .errors import DeviceError as DeviceError
 from .errors import SaveError as SaveError
 from .errors import UsageError as UsageError
 from .errors import WpHwError as WpHwError
+from .estimators import NetworkClassifier as NetworkClassifier
+from .estimators import NetworkRegressor as NetworkRegressor
 from .minimizing import minimize as minimize
 from .network import BlackBoxNetwork as BlackBoxNetwork
 from .result import Progress as Progress
 from .result import Result as Result
 from .runs.reading import Run as Run
 from .spec import Spec as Spec
+from .surface import error_surface as error_surface
+from .sweeps.running import sweep as sweep
 from .training import resume as resume
 from .training import train as train

@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "predict",
     "export",
     "report",
+    "surface",
     "sweep",
     "ports",
     "check",

@@ -1,0 +1,157 @@
+"""`wp-hw sweep`."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wp_hw.cli import file_options as file
+from wp_hw.cli import shared
+from wp_hw.errors import UsageError
+
+DEFAULT_AXES = ("bits=3,4,6,8", "noise=0.01,0.05,0.1")
+
+Axis = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--axis",
+        metavar="NAME=A,B,...",
+        help="Values of a chip's setting, or of method, hidden, epochs or a method's option. May be repeated. "
+        f"Default: {' and '.join(DEFAULT_AXES)}.",
+    ),
+]
+
+
+def command(
+    data: shared.Data,
+    axis: Axis = None,
+    chips: Annotated[int, typer.Option(metavar="N", min=1, help="Chips at each point of the grid.")] = 50,
+    accuracy: Annotated[
+        float | None, typer.Option(metavar="A", help="What a chip must reach. Default: 0.9, or 1 on a truth table.")
+    ] = None,
+    epochs: shared.Epochs = 200,
+    method: shared.Method = "auto",
+    hidden: shared.Hidden = None,
+    backend: Annotated[str, typer.Option(metavar="B", help="analog, or an analog chip's TOML file.")] = "analog",
+    assignments: shared.Set = None,
+    target: shared.Target = None,
+    seed: shared.Seed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The sweep's folder. Default: under sweeps/, by its settings.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Processes. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    as_json: shared.Json = False,
+    task: file.Task = None,
+    keep: file.Keep = None,
+    drop: file.Drop = None,
+    categorical: file.Categorical = None,
+    missing: file.Missing = None,
+    match_case: file.MatchCase = False,
+    header: file.Header = None,
+    skip_rows: file.SkipRows = None,
+    separator: file.Separator = None,
+    decimal: file.Decimal = None,
+    encoding: file.TextEncoding = None,
+    sheet: file.Sheet = None,
+) -> None:
+    """Find the analog chip's yield over a grid of its settings. Run it again to go on after an interruption."""
+    read_options = file.read_options(locals())
+
+    from wp_hw.data import load
+    from wp_hw.sweeps.journal import HEAT_MAP, YIELDS
+    from wp_hw.sweeps.running import sweep
+
+    settings = {_full_name(name, method): value for name, value in shared.parse_set(assignments).items()}
+    axes = {_full_name(name, method): values for name, values in _parse_axes(axis or DEFAULT_AXES).items()}
+    if both := [name for name in settings if name in axes]:
+        hint = "" if axis else f" The default axes are {' and '.join(DEFAULT_AXES)}: name yours with --axis."
+        raise UsageError(f"{both[0]} is an axis, so --set cannot fix it too.{hint}")
+    table = load(data, **read_options)
+    print(*table.summary.lines(), sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
+    plan: dict[str, Any] = {"epochs": epochs, "method": method, "hidden": shared.parse_hidden(hidden), "seed": seed}
+    chip, layers = _chip_settings(backend)
+    plan["settings"] = chip | settings
+    if hidden is None and layers is not None:
+        plan["hidden"] = layers[1:-1]
+    out = out or _default_folder(data, [table.fingerprint(), sorted(axes), plan])
+    try:
+        with _progress_bar() as report:
+            yields = sweep(
+                table, axes, chips=chips, accuracy=accuracy, out=out, jobs=jobs, scheduler=scheduler, progress=report,
+                **plan,
+            )  # fmt: skip
+    except (KeyboardInterrupt, SystemExit):
+        print(f"Stopped. The finished chips are kept in {out}: the same command goes on from there.", file=sys.stderr)
+        raise
+    if as_json:
+        print(json.dumps({"criterion": yields.criterion, "folder": str(out), "points": yields.records()}, default=str))
+    else:
+        print(f"\n{yields}\n\nWrote {out / YIELDS} and {out / HEAT_MAP}")
+
+
+def _parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
+    for text in texts:
+        name, _, listing = text.partition("=")
+        name, values = name.strip().replace("-", "_"), [value.strip() for value in listing.split(",")]
+        if not name or not all(values) or name in axes:
+            raise UsageError(f"--axis takes NAME=A,B,..., such as bits=4,6,8, and each name once; not {text!r}")
+        axes[name] = [
+            shared.parse_hidden(value.replace("x", ",")) if name == "hidden" else shared.parse_value(value)
+            for value in values
+        ]
+    return axes
+
+
+def _full_name(name: str, method: str) -> str:
+    """A name that only the method has needs no `method.` before it."""
+    from wp_hw.options import option_names
+    from wp_hw.sweeps.plan import METHOD_PREFIX, SETTING_NAMES
+    from wp_hw.trainers import trainer_class
+
+    if name not in SETTING_NAMES and name in option_names(trainer_class(method).Options):
+        return METHOD_PREFIX + name
+    return name.removeprefix("backend.")
+
+
+def _chip_settings(backend: str) -> tuple[dict[str, Any], tuple[int, ...] | None]:
+    """The settings and layers in a chip's file. Workers are sent these, since they may not see the file."""
+    if backend == "analog":
+        return {}, None
+
+    from wp_hw.backends.registry import read_toml
+
+    table = read_toml(Path(backend).expanduser()) if backend.lower().endswith(".toml") else {}
+    if table.get("kind") != "analog":
+        raise UsageError('a sweep makes its own chips: --backend must be analog, or a TOML file with kind = "analog"')
+
+    from wp_hw.spec import check_layers
+
+    layers = check_layers(table["layers"]) if "layers" in table else None
+    return {name: value for name, value in table.items() if name not in ("kind", "layers", "seed")}, layers
+
+
+def _default_folder(data: str, identity: list[Any]) -> Path:
+    """The same for the same sweep, so that running a command again goes on with it."""
+    from hashlib import sha256
+    from importlib.metadata import version
+
+    digest = sha256(json.dumps([version("wp_hw"), identity], sort_keys=True, default=str).encode()).hexdigest()
+    return Path("sweeps", re.sub(r"[^\w-]+", "_", Path(data).stem)[:40] + "-" + digest[:8])
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Chips", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

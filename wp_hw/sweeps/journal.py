@@ -1,0 +1,74 @@
+"""The chips that a sweep has finished, kept on disk so that it can go on after any interruption."""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from wp_hw.errors import UsageError
+from wp_hw.runs import files
+from wp_hw.sweeps.plan import Outcome, Point, spelled
+from wp_hw.sweeps.workers import Batch
+
+FORMAT = 1
+IDENTITY, CHIPS, YIELDS, HEAT_MAP = "sweep.json", "chips.csv", "yield.csv", "yield.png"
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+class Journal:
+    """`identity` is all that decides a chip's outcome, besides its point and its seed. No `folder`, no files."""
+
+    def __init__(self, folder: Path | None, axis_names: Sequence[str], identity: dict[str, Any]) -> None:
+        self._folder, self._names = folder, sorted(axis_names)
+        self._outcomes: dict[tuple[str, ...], Outcome] = {}
+        if folder is not None:
+            _claim(folder, files.plain({"format": FORMAT, "axes": self._names, **identity}))
+            self._load(folder / CHIPS)
+
+    def get(self, point: Point, seed: int) -> Outcome | None:
+        return self._outcomes.get(self._key(point, seed))
+
+    def add(self, batch: Batch, outcomes: list[Outcome]) -> None:
+        new = {self._key(batch.point, seed): outcome for seed, outcome in zip(batch.seeds, outcomes, strict=True)}
+        self._outcomes |= new
+        if self._folder is not None:
+            with (self._folder / CHIPS).open("a", encoding="utf-8", newline="") as file:
+                file.write(csv_text((*key, *outcome) for key, outcome in new.items()))
+                file.flush()
+                os.fsync(file.fileno())
+
+    def _key(self, point: Point, seed: int) -> tuple[str, ...]:
+        return (*(spelled(point[name]) for name in self._names), str(seed))
+
+    def _load(self, path: Path) -> None:
+        whole_lines = ""
+        if path.exists():
+            with files.reading(path) as text:
+                whole_lines = text[: text.rfind("\n") + 1]  # a kill may have cut the last one short
+                for *key, accuracy, presentations in list(csv.reader(whole_lines.splitlines()))[1:]:
+                    self._outcomes[tuple(key)] = Outcome(float(accuracy), int(presentations))
+        files.write_text(path, whole_lines or csv_text([(*self._names, "seed", *Outcome._fields)]))
+
+
+def _claim(folder: Path, identity: dict[str, Any]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / IDENTITY
+    if not path.exists():
+        if taken := [name for name in (CHIPS, YIELDS, HEAT_MAP) if (folder / name).exists()]:
+            raise UsageError(f"{folder} already has a {taken[0]}, and is no sweep's folder. Give another --out.")
+        files.write_json(path, identity)
+    with files.reading(path) as text:
+        saved = json.loads(text)
+        if changed := [name for name in saved | identity if saved.get(name) != identity.get(name)]:
+            raise UsageError(
+                f"{folder} holds another sweep: its {changed[0]} is {saved.get(changed[0])!r}, "
+                f"not {identity.get(changed[0])!r}. Give another --out."
+            )

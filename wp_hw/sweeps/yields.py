@@ -1,0 +1,77 @@
+"""A sweep's answer: the yield at each point, with its confidence interval."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from wp_hw.sweeps.journal import csv_text
+from wp_hw.sweeps.plan import Outcome, Point, spelled
+
+_Z_95 = 1.959963984540054
+
+
+def wilson_interval(passed: int, chips: int) -> tuple[float, float]:
+    """The 95% score interval of a share. Unlike the normal one, it is not empty when all or none pass."""
+    middle = passed + _Z_95**2 / 2
+    half = _Z_95 * math.sqrt(passed * (chips - passed) / chips + _Z_95**2 / 4)
+    return max(0.0, (middle - half) / (chips + _Z_95**2)), min(1.0, (middle + half) / (chips + _Z_95**2))
+
+
+@dataclass(frozen=True)
+class PointYield:
+    """`share` of the `chips` at `point` passed; the true yield is from `low` to `high`, with 95% confidence."""
+
+    point: Point
+    chips: int
+    passed: int
+    share: float
+    low: float
+    high: float
+    median_accuracy: float
+    median_presentations: float
+
+    @classmethod
+    def of(cls, point: Point, outcomes: Sequence[Outcome], accuracy: float) -> "PointYield":
+        chips, passed = len(outcomes), sum(outcome.accuracy >= accuracy for outcome in outcomes)
+        low, high = wilson_interval(passed, chips)
+        accuracies, presentations = zip(*outcomes, strict=True)
+        return cls(point, chips, passed, passed / chips, low, high, median(accuracies), median(presentations))
+
+
+@dataclass(frozen=True)
+class Yields:
+    """`points` are in the grid's order, the last axis changing fastest. `criterion` says what it takes to pass."""
+
+    axes: dict[str, list[Any]]
+    criterion: str
+    points: list[PointYield] = field(repr=False)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A row for each point, as `pandas.DataFrame` takes them."""
+        return [
+            {
+                **row.point,
+                "chips": row.chips,
+                "passed": row.passed,
+                "yield": round(row.share, 6),
+                "yield_low": round(row.low, 6),
+                "yield_high": round(row.high, 6),
+                "median_accuracy": round(row.median_accuracy, 6),
+                "median_presentations": row.median_presentations,
+            }
+            for row in self.points
+        ]
+
+    def __str__(self) -> str:
+        rows = [[*self.axes, "yield", "95% interval", "median accuracy"]]
+        for row in self.points:
+            figures = f"{row.share:.0%}", f"{row.low:.0%} to {row.high:.0%}", f"{row.median_accuracy:.3f}"
+            rows.append([*map(spelled, row.point.values()), *figures])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join([self.criterion, *("  ".join(map(str.rjust, row, widths)) for row in rows)])
+
+    def to_csv(self) -> str:
+        records = self.records()
+        return csv_text([records[0], *(map(spelled, record.values()) for record in records)])
