@@ -11,6 +11,7 @@ import typer
 
 from firmware_sim.backends import BOARDS, build
 from firmware_sim.serving import Server
+from wp_hw.cli.check import parse_layers
 from wp_hw.cli.shared import parse_set
 from wp_hw.errors import UsageError, WpHwError
 
@@ -31,7 +32,7 @@ def main(
     """Print a simulated board's port, and serve it until stopped."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        cable = build(board, _parse_layers(layers), seed, **parse_set(options))
+        cable = build(board, parse_layers(layers), seed, **parse_set(options))
         with closing(cable.board), suppress(KeyboardInterrupt):
             server = Server(cable, socket)
             if until_eof:
@@ -41,13 +42,6 @@ def main(
     except WpHwError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
-
-
-def _parse_layers(text: str | None) -> list[int] | None:
-    try:
-        return None if text is None else [int(size) for size in text.split(",")]
-    except ValueError:
-        raise UsageError(f"--layers takes sizes such as 2,3,1, not {text!r}") from None
 
 
 def _stop_at_eof(server: Server) -> None:

@@ -114,7 +114,10 @@ class Server:
     def __init__(self, cable: Cable, use_socket: bool = False) -> None:
         self.cable = cable
         self.stopping = threading.Event()
-        self._plug = _Socket() if use_socket or not hasattr(os, "openpty") else _Pty(cable.faults.unplug_every > 0)
+        try:
+            self._plug = _Socket() if use_socket else _Pty(cable.faults.unplug_every > 0)
+        except (ImportError, AttributeError):  # Windows has no termios and no os.openpty
+            self._plug = _Socket()
         self.address = self._plug.address
 
     def serve(self) -> None:

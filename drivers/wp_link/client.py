@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from wp_link.audit import audit
 from wp_link.errors import BoardRestarted, LinkError
 from wp_link.link import Link
 from wp_link.program import Program
@@ -87,6 +88,12 @@ class Client:
         """Have the board store its weights for every later power-up, or forget the stored ones."""
         self._command(Op.KEEP, wanted, _EEPROM_NS_A_BYTE * (2 * self.link.description.n_weights + 32))
 
+    def audit(self) -> dict[str, bool]:
+        """Each rule of the protocol, and whether the board keeps it."""
+        self._transact(lambda program: None)
+        self._in_step = False
+        return audit(self.link)
+
     def close(self) -> None:
         """Deliver waiting weights, make the board safe and let go of the port. A board that is gone raises nothing."""
         try:
@@ -120,7 +127,7 @@ class Client:
                 return outcome
         raise LinkError(
             f"the board on {self.link.address} restarted {_RESTARTS} times during one measurement. Check its power "
-            "supply and its watchdog."
+            "supply and its watchdog; if it is slower than it says, raise timeout_s."
         )
 
     def _forget(self) -> None:

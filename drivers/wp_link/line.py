@@ -93,6 +93,16 @@ class Line:
                 gap_s = max(gap_s, min(1.6 * gap_s, _LONGEST_GAP_S))
         raise NoAnswer
 
+    def ask_once(self, wire: bytes, timeout_s: float) -> Frame | None:
+        """The first frame with a status that comes back after these bytes, whatever it answers."""
+        self.port.write(wire)
+        deadline = self._host.now() + timeout_s
+        while (now := self._host.now()) < deadline:
+            for event in self._receive(self.port.read(), now):
+                if isinstance(event, Frame) and event.body:
+                    return event
+        return None
+
     def _await(self, request: Frame, nudge: Frame, gap_s: float, deadline: float) -> tuple[Frame | None, bool]:
         """The reply, or whether something else came. Only a quiet line is asked again, so answers never pile up."""
         unseen, troubled, n_received = None, False, 0

@@ -31,8 +31,8 @@ class Link:
         try:
             first = greet(self.line, address, settings)
             require_binary(self.line, address, settings)
-            self.description, self._session = first.description, first.session
-            self._start_session(layers if Ability.LAYERS in self.description.abilities else None)
+            self.description = first.description
+            self._start_session(first.session, layers if Ability.LAYERS in self.description.abilities else None)
             self.description = greet(self.line, address, settings).description
         except BaseException:
             self.close()
@@ -49,10 +49,13 @@ class Link:
     def is_open(self) -> bool:
         return self._line is not None
 
+    def next_request(self, body: bytes) -> Frame:
+        self._request_id = (self._request_id + 1) % 256
+        return Frame(Kind.RUN, self._request_id, self._session, body)
+
     def run(self, body: bytes, expected_s: float = 0.0) -> bytes:
         """The data of one RUN. After any exception, call `reset` before the next."""
-        self._request_id = (self._request_id + 1) % 256
-        request = Frame(Kind.RUN, self._request_id, self._session, body)
+        request = self.next_request(body)
         for recoveries in range(_RECOVERIES + 1):
             try:
                 reply = self.line.exchange(request, self.settings.timeout_s, expected_s, resumed=recoveries > 0)
@@ -86,7 +89,7 @@ class Link:
             raise LinkError(f"another program has taken over the board on {self.address}")
         self.record.counters.reboots += greeting.session == 0
         try:
-            self._start_session(self.description.layers)
+            self._start_session(greeting.session, self.description.layers)
             now = greet(self.line, self.address, self.settings).description
         except (NoAnswer, PortLost):
             raise BoardRestarted from None
@@ -115,7 +118,7 @@ class Link:
                     raise
                 self._host.sleep(_RETRY_S)
 
-    def _start_session(self, layers: tuple[int, ...] | None) -> None:
+    def _start_session(self, held: int, layers: tuple[int, ...] | None) -> None:
         layers = layers or ()
         refusal = LinkError(
             f"the board on {self.address} cannot take layers {'-'.join(map(str, layers))}: it has room for at most "
@@ -124,8 +127,8 @@ class Link:
         if len(layers) > MAX_DEPTH or max(layers, default=0) >= 2**16:
             raise refusal
         # If this is cut short, the board may hold either session.
-        self._former_session = self._session
-        while self._session == self._former_session:
+        self._former_session, latest = held, self._session
+        while self._session in (0, held, latest):
             self._session = new_nonce()
         body = secrets.token_bytes(8) + struct.pack(f"<B{len(layers)}H", len(layers), *layers)
         try:

@@ -1,27 +1,23 @@
 """Byte streams to boards, through pyserial or pyvisa, and the list of this machine's serial ports."""
 
 import errno
+import math
 import re
 import select
 import socket
-import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import serial
-from serial.tools import list_ports
-
 from wp_link.errors import LinkError, PortBusy, PortLost, SettingError
 from wp_link.framing import END
 
 POLL_S = 0.005
-_WRITE_TIMEOUT_S = 2.0
 _BOOTLOADER_BAUD = 1200
 
 _PORT_FAILURES: tuple[type[Exception], ...] = (OSError,)
-if sys.platform != "win32":
+with suppress(ImportError):  # on POSIX, unplugging also raises termios.error, which is no OSError
     import termios
 
     _PORT_FAILURES += (termios.error,)
@@ -42,8 +38,8 @@ class LinkSettings:
     def __post_init__(self) -> None:
         if self.baud == _BOOTLOADER_BAUD:
             raise SettingError("opening at 1200 baud sends many boards into their bootloader: use another rate")
-        if not (self.baud > 0 and self.timeout_s > 0 and self.reconnect_s >= 0):
-            raise SettingError("baud and timeout_s must be positive, and reconnect_s 0 or more")
+        if not (self.baud > 0 and 0 < self.timeout_s <= 3600 and self.reconnect_s >= 0):
+            raise SettingError("baud must be positive, timeout_s above 0 and at most 3600, and reconnect_s 0 or more")
 
     def wire_s(self, n_bytes: float) -> float:
         return n_bytes * 10 / self.baud
@@ -71,11 +67,16 @@ class Port(Protocol):
 class Host:
     """This machine's ports and clock. A simulation puts its own in their place."""
 
-    now = staticmethod(time.monotonic)
-    sleep = staticmethod(time.sleep)
+    def now(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def ports(self) -> list[PortInfo]:
         """The serial ports, from the system's records: none is opened."""
+        from serial.tools import list_ports
+
         return [
             PortInfo(
                 port.device, port.description, None if port.vid is None else (port.vid, port.pid), port.serial_number
@@ -95,13 +96,15 @@ class SerialPort:
     _read_timeout_s = POLL_S
 
     def __init__(self, address: str, settings: LinkSettings) -> None:
+        import serial
+
         try:
             self._serial = port = serial.serial_for_url(
                 address,
                 do_not_open=True,
                 baudrate=settings.baud,
                 timeout=self._read_timeout_s,
-                write_timeout=None if address.startswith("rfc2217://") else _WRITE_TIMEOUT_S,
+                write_timeout=None if address.startswith("rfc2217://") else settings.timeout_s,
                 exclusive=True,
             )
             port.dtr, port.rts = settings.dtr, settings.rts
@@ -155,38 +158,59 @@ class SocketPort(SerialPort):
 
 
 class VisaPort:
+    """VISA has one timeout for reads and writes, and a read that times out throws away what it had got."""
+
     def __init__(self, address: str, settings: LinkSettings) -> None:
         import pyvisa
-        from pyvisa.constants import SerialTermination
+        from pyvisa.constants import InterfaceType, SerialTermination, StatusCode
 
         if not (settings.dtr and settings.rts):
             raise SettingError("dtr and rts cannot be set through VISA: give the serial port's own name instead")
-        self._failures = (pyvisa.Error, *_PORT_FAILURES)
-        self._timed_out = pyvisa.constants.StatusCode.error_timeout
-        attributes: dict[str, Any] = {"timeout": 1000 * POLL_S, "open_timeout": int(1000 * settings.timeout_s)}
-        if address.upper().startswith("ASRL"):
-            attributes |= {"baud_rate": settings.baud, "end_input": SerialTermination.none}
+        self._failures: tuple[type[Exception], ...] = (pyvisa.Error, *_PORT_FAILURES)
+        self._timed_out = StatusCode.error_timeout
+        self._timeout_ms = math.ceil(1000 * settings.timeout_s)
         try:
             # The manager is shared by the whole process: closing it would close other people's instruments.
-            self._resource: Any = pyvisa.ResourceManager(settings.visa_library).open_resource(address, **attributes)
+            manager = pyvisa.ResourceManager(settings.visa_library)
+            self._resource: Any = manager.open_resource(
+                address, open_timeout=self._timeout_ms, timeout=self._timeout_ms
+            )
+            self._is_serial = self._resource.interface_type == InterfaceType.asrl
+            if self._is_serial:
+                self._resource.baud_rate, self._resource.end_input = settings.baud, SerialTermination.none
         except Exception as error:  # noqa: BLE001 (pyvisa-py raises a plain Exception when it cannot connect)
             raise _explained(address, error) from None
 
     def write(self, data: bytes) -> None:
         try:
+            if not self._is_serial:
+                self._resource.timeout = self._timeout_ms
             self._resource.write_raw(data)
         except self._failures as error:
             raise PortLost(str(error)) from None
 
     def read(self) -> bytes:
-        # Byte by byte, because a longer read that times out throws away what it had got.
+        try:
+            return self._read_waiting() if self._is_serial else self._read_singly()
+        except self._failures as error:
+            raise PortLost(str(error)) from None
+
+    def _read_waiting(self) -> bytes:
+        until = time.monotonic() + POLL_S
+        while not (count := self._resource.bytes_in_buffer) and time.monotonic() < until:
+            time.sleep(POLL_S / 25)
+        return self._resource.read_bytes(count)
+
+    def _read_singly(self) -> bytes:
+        """Only a serial resource can say how many bytes are waiting."""
+        self._resource.timeout = 1000 * POLL_S
         data = b""
         try:
             while len(data) < 64 and not data[1:].endswith(END):
                 data += self._resource.read_bytes(1)
         except self._failures as error:
             if getattr(error, "error_code", None) != self._timed_out:
-                raise PortLost(str(error)) from None
+                raise
         return data
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import struct
 from dataclasses import astuple, dataclass
 from enum import IntEnum, IntFlag
+from typing import Any
 
 VERSION = 1
 REPLY = 0x80
@@ -117,7 +118,14 @@ class Description:
         version, abilities, board_id, name, *rest = _DESCRIPTION.unpack_from(data)
         depth = rest.pop(7)
         text = name.rstrip(b"\0").decode("ascii", "replace")
-        values = (version, Ability(abilities), board_id, text, *rest[:-MAX_DEPTH], tuple(rest[-MAX_DEPTH:][:depth]))
+        values: tuple[Any, ...] = (
+            version,
+            Ability(abilities),
+            board_id,
+            text,
+            *rest[:-MAX_DEPTH],
+            tuple(rest[-MAX_DEPTH:][:depth]),
+        )
         return cls(**dict(zip(cls.__dataclass_fields__, values, strict=True)))
 
 

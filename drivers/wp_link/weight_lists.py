@@ -3,13 +3,14 @@
 import struct
 from dataclasses import dataclass
 
-from wp_link.framing import wire_length
+from wp_link.framing import END, ESCAPE, wire_length
 from wp_link.protocol import MAX_COUNT, OP_HEADER, Form
 
 _FIXED_BYTES = {Form.WORDS: 4, Form.BYTES: 4, Form.STEPS: 6, Form.SAME: 6}
 _ENTRY_BYTES = {Form.WORDS: 2, Form.BYTES: 1, Form.STEPS: 1, Form.SAME: 0}
 _LONGEST_STRIDE = 0x7F
 _NEGATIVE = 0x80
+_ESCAPED_DELTAS = struct.unpack("2b", END + ESCAPE)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class WeightList:
         adjacent = start + 1
         while adjacent < stop and indices[adjacent] == indices[adjacent - 1] + 1:
             adjacent += 1
-        ends = {Form.WORDS: adjacent}
+        ends, escapes = {Form.WORDS: adjacent}, {}
         if deltas is not None and (size := abs(deltas[start])) < 2**15:
             small = same = start
             while small < adjacent and -128 <= deltas[small] < 128:
@@ -66,11 +67,14 @@ class WeightList:
             ):
                 steps += 1
             ends |= {Form.BYTES: small, Form.STEPS: steps, Form.SAME: same}
+            escapes[Form.BYTES] = sum(map(deltas[start:small].count, _ESCAPED_DELTAS))
         # Each operation is also charged for the header of the one that has to follow it.
-        costs = (
-            ((_FIXED_BYTES[form] + OP_HEADER.size * (end < stop)) / (end - start) + _ENTRY_BYTES[form], form, end)
+        fixed = {
+            form: _FIXED_BYTES[form] + escapes.get(form, 0) + OP_HEADER.size * (end < stop)
             for form, end in ends.items()
-            if end > start
+        }
+        costs = (
+            (fixed[form] / (end - start) + _ENTRY_BYTES[form], form, end) for form, end in ends.items() if end > start
         )
         _, form, end = min(costs)
         return form, end - start

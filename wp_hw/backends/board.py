@@ -103,8 +103,9 @@ class Board(BlackBoxNetwork):
                     self._flush()
             raise
         self._batching = outer
-        with self._turn():
-            self._flush()
+        if not self._closed:
+            with self._turn():
+                self._flush()
 
     def read_error(self, inputs: Floats, targets: Floats) -> float:
         patterns = self._patterns(inputs, targets, least=1)
@@ -163,6 +164,14 @@ class Board(BlackBoxNetwork):
         require(Ability.KEEP in self.description.abilities, f"the board on {self.link.address} cannot keep weights")
         with self._turn():
             self._client.keep(keep)
+
+    def audit(self) -> dict[str, bool]:
+        """Each rule of the protocol, and whether the board keeps it. The weights are put back afterwards."""
+        with self._turn():
+            self._client.weights = self._client.fetch()
+            verdicts = self._client.audit()
+            self._flush()
+        return verdicts
 
     def device_identity(self) -> dict[str, Any]:
         about = self.description

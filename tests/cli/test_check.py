@@ -1,0 +1,77 @@
+"""`wp-hw check` and `wp-hw ports`."""
+
+import json
+import socket
+from types import SimpleNamespace
+
+import pytest
+import serial
+from serial.tools import list_ports
+from serial.tools.list_ports_common import ListPortInfo
+
+from firmware_sim.backends import build
+from firmware_sim.responder import Responder
+from firmware_sim.simulated_host import SimulatedHost
+from tests.boards import SumDevice, cable_to, served
+from wp_hw import connect
+from wp_hw.cli import main
+
+
+def run(capsys, *arguments):
+    with pytest.raises(SystemExit) as ending:
+        main(arguments)
+    return SimpleNamespace(status=ending.value.code, **capsys.readouterr()._asdict())
+
+
+def test_a_board_is_checked_and_keeps_its_layers_and_weights(capsys):
+    with served(build("virtual", (2, 1))) as address:
+        with connect(address) as board:
+            board.write_weights(weights := board.spec.grid.high * [1, -1, 1])
+        report = json.loads(run(capsys, "check", address, "--json").out)
+        with connect(address) as board:
+            assert board.fetch_weights().tolist() == weights.tolist()
+    assert set(report["protocol"].values()) == {True}
+    assert (report["identity"]["name"], report["tested"], report["dead"], report["reversed"]) == ("virtual", 3, [], [])
+    assert min(report["noise"], report["round_trip_s"], report["probes_per_s"]) > 0
+
+
+def test_stuck_synapses_are_listed(capsys):
+    ending = run(capsys, "check", "analog", "--set", "stuck=1")
+    assert ending.status == 0
+    assert "13 of 13 tested, 0 good" in ending.out
+    assert "12 (layer 2, neuron 1, bias)" in ending.out
+
+
+class Forgetful(Responder):
+    def _answer(self, request):
+        if getattr(request, "kind", None) == 3:
+            self._kept = None
+        return super()._answer(request)
+
+
+class Unclamped(Responder):
+    def _clamped(self, code):
+        return code
+
+
+def test_a_board_that_runs_a_request_twice_fails(capsys):
+    with served(cable_to(SumDevice(), responder=Forgetful)) as address:
+        ending = run(capsys, "check", address)
+    assert ending.status == 1
+    assert "FAILED: a repeated request" in ending.err
+
+
+@pytest.mark.parametrize(("responder", "broken"), [(Responder, []), (Unclamped, ["codes are clamped to their limits"])])
+def test_the_audit_blames_the_board_and_not_the_cable(responder, broken):
+    board = SimulatedHost({"COM3": cable_to(SumDevice(), responder=responder, damage=0.002)}).connect("COM3")
+    assert [rule for rule, kept in board.audit().items() if not kept] == broken
+
+
+def test_ports_opens_nothing(capsys, monkeypatch):
+    uno = ListPortInfo("COM7", skip_link_detection=True)
+    uno.vid, uno.pid, uno.description = 0x2341, 0x43, "Arduino Uno"
+    monkeypatch.setattr(list_ports, "comports", lambda: [ListPortInfo("COM1", skip_link_detection=True), uno])
+    for module, name in (serial, "Serial"), (serial, "serial_for_url"), (socket, "socket"):
+        monkeypatch.delattr(module, name)
+    lines = run(capsys, "ports").out.splitlines()
+    assert (lines[0], lines[-1]) == ("COM7  USB 2341:0043  Arduino Uno", "To test a board: wp-hw check COM7")
