@@ -26,11 +26,13 @@ class Backend:
 
     name: what finds it again from any folder.
     factory: called as `factory(layers, seed, **options)`.
+    has_own_layers: opened with None for layers, it keeps those that it was built or flashed with.
     """
 
     name: str
     factory: Callable[..., Any]
     option_names: tuple[str, ...] = ()
+    has_own_layers: bool = False
 
     def open(self, layers: Layers, seed: int = 0, /, **options: Any) -> BlackBoxNetwork:
         if unknown := [name for name in options if name not in self.option_names]:
@@ -74,13 +76,18 @@ def _board(address: str) -> Backend:
     def factory(layers: Layers, seed: int, **options: Any) -> BlackBoxNetwork:
         return connect(address, layers=layers, **options)
 
-    return Backend(address, factory, getattr(connect, "option_names", None) or _keywords(connect, "address", "layers"))
+    return Backend(address, factory, connect.option_names, has_own_layers=True)  # type: ignore[attr-defined]
 
 
 def _python_rig(path: Path, name: str) -> Backend:
     """The rig's keyword arguments are its options. It is given `layers` and `seed` if it asks for them."""
     rig = load_rig(path, name)
     signature = inspect.signature(rig)
+    names = tuple(
+        key
+        for key, parameter in signature.parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and key not in ("layers", "seed")
+    )
 
     def factory(layers: Layers, seed: int, **options: Any) -> Any:
         offered = {"layers": layers, "seed": seed}
@@ -91,19 +98,11 @@ def _python_rig(path: Path, name: str) -> Backend:
             raise UsageError(f"{rig.__name__} in {path}: {error}. Give it with --set NAME=VALUE.") from None
         return rig(**options)
 
-    return Backend(f"{path.resolve()}:{name or rig.__name__}", factory, _keywords(rig, "layers", "seed"))
-
-
-def _keywords(function: Callable[..., Any], *taken: str) -> tuple[str, ...]:
-    return tuple(
-        name
-        for name, parameter in inspect.signature(function).parameters.items()
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY) and name not in taken
-    )
+    return Backend(f"{path.resolve()}:{name or rig.__name__}", factory, names)
 
 
 def _toml_rig(path: Path) -> Backend:
-    table = _read_toml(path)
+    table = read_toml(path)
     kind = table.get("kind")
     if kind not in _RIG_KINDS:
         found = "has no kind" if kind is None else f"has kind = {kind!r}"
@@ -126,7 +125,7 @@ def _toml_rig(path: Path) -> Backend:
     return Backend(str(path.resolve()), factory, chip.option_names)
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
@@ -144,4 +143,4 @@ def is_emulated(name: str) -> bool:
     installed = entry_points(group="wp_hw.backends")
     if name in installed.names:
         return installed[name].module.partition(".")[0] in ("wp_hw", "firmware_sim")
-    return name.lower().endswith(".toml") and _read_toml(Path(name)).get("kind") == "analog"
+    return name.lower().endswith(".toml") and read_toml(Path(name)).get("kind") == "analog"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product, zip_longest
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -76,7 +76,7 @@ def _show(network: BlackBoxNetwork, settings: Settings) -> list[str]:
             f"presentations, {result.writes:,} weight writes, {link}{result.seconds:.2f} s"
         )
     print("  a b | AND XOR")
-    for (a, b), conjunction, parity, cost in zip_longest(product((0, 1), repeat=2), *answers, costs, fillvalue=""):
-        print(f"  {a} {b} |  {conjunction}   {parity}    {cost}".rstrip())
+    for bits, conjunction, parity, cost in zip_longest(("0 0", "0 1", "1 0", "1 1"), *answers, costs, fillvalue=""):
+        print(f"  {bits} |  {conjunction}   {parity}    {cost}".rstrip())
     print(flush=True)
     return unlearned

@@ -1,6 +1,5 @@
 """Opening a backend for a task, and closing it whatever happens."""
 
-import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,13 +14,7 @@ from wp_hw.interrupts import Interrupts
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.runs.reading import Run
 from wp_hw.runs.record import Command, Device, Record
-
-
-def default_hidden(n_inputs: int, n_outputs: int, exhaustive: bool = False) -> tuple[int, ...]:
-    """One hidden layer. It is kept small, since each neuron costs measurements."""
-    if exhaustive:  # a truth table of n bits may need n neurons, and is learned more surely with some to spare
-        return (math.ceil(1.5 * n_inputs),)
-    return (min(64, max(6, n_outputs + round(math.sqrt(n_inputs * (n_outputs - 1)) / 4))),)
+from wp_hw.sizing import default_hidden
 
 
 def layers_text(layers: Sequence[int] | None) -> str:
@@ -42,24 +35,31 @@ def opened(backend: Backend, layers: Layers, seed: int, options: dict[str, Any])
 def opened_for(
     backend: Backend, encoding: Encoding, exhaustive: bool, hidden: Sequence[int] | None, seed: int, /, **options: Any
 ) -> Iterator[BlackBoxNetwork]:
-    """The backend, with layers that fit the data."""
+    """The backend, with layers that fit the data. Without `hidden`, a board keeps its own if they do."""
+    if hidden is None and backend.has_own_layers:
+        with opened(backend, None, seed, options) as network:
+            if _fits(network.spec.layers, encoding):
+                yield network
+                return
     wish = default_hidden(encoding.n_inputs, encoding.n_outputs, exhaustive) if hidden is None else hidden
     with opened(backend, encoding.layers(wish), seed, options) as network:
         _check_fit(network, encoding, hidden)
         yield network
 
 
+def _fits(layers: Layers, encoding: Encoding) -> bool:
+    return layers is None or (layers[0], layers[-1]) == (encoding.n_inputs, encoding.n_outputs)
+
+
 def _check_fit(network: BlackBoxNetwork, encoding: Encoding, hidden: Sequence[int] | None) -> None:
     """Refuse a device whose own wiring suits neither the data nor `--hidden`."""
     layers = network.spec.layers
-    if layers is None:
-        return
-    if (layers[0], layers[-1]) != (encoding.n_inputs, encoding.n_outputs):
+    if not _fits(layers, encoding):
         raise UsageError(
             f"the data needs {encoding.n_inputs} inputs and {encoding.n_outputs} outputs, but the device's layers are "
             f"{layers_text(layers)}. Give the device layers that fit, or choose other columns with --drop and --target."
         )
-    if hidden is not None and tuple(hidden) != layers[1:-1]:
+    if hidden is not None and layers is not None and tuple(hidden) != layers[1:-1]:
         raise UsageError(
             f"the device's layers are fixed at {layers_text(layers)}, so they cannot be "
             f"{layers_text(encoding.layers(hidden))}. A new run can leave --hidden out."

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -16,7 +16,7 @@ from wp_hw.cli.live import watching
 from wp_hw.cli.shared import stdout_kept_clean
 from wp_hw.data import BUILT_IN, Encoding, Table, load, split_folds
 from wp_hw.dataset import Dataset
-from wp_hw.errors import UsageError
+from wp_hw.errors import DeviceError, UsageError
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.result import Result
 from wp_hw.runs import files
@@ -121,8 +121,14 @@ def _cross_validate(recorder: Recorder, network: BlackBoxNetwork, table: Table, 
 
 def _run(recorder: Recorder, session: Session, title: str) -> Result:
     recorder.restore(session)
-    with watching(session, title):
-        return session.run(keeper=recorder)
+    try:
+        with watching(session, title):
+            return session.run(keeper=recorder)
+    except DeviceError:
+        if hasattr(session.network, "last_frames"):
+            with suppress(OSError):
+                files.write_text(recorder.folder / files.FRAMES, session.network.last_frames())
+        raise
 
 
 @contextmanager

@@ -44,8 +44,8 @@ def command(
     run = Run(folder)
     with shared.stdout_kept_clean():
         asked = asked_of(run.record, backend, assignments)
-        inputs = (locate(data), asked.data, *(folder / name for name in files.CONTENTS))
-        if out is not None and out.resolve() in [Path(path).resolve() for path in inputs]:
+        inputs = (Path(data), Path(asked.data), *(folder / name for name in files.CONTENTS))
+        if out is not None and out.resolve() in [path.resolve() for path in inputs]:
             raise UsageError(f"--out {out} would overwrite the data or the run. Name a new file.")
         # What stood for a missing cell in training still does. The layout of one file says nothing of another's.
         inherited = file.LAYOUT if locate(data) == asked.data else ()

@@ -18,7 +18,7 @@ from wp_hw.report.boundary import Boundary
 
 P = ParamSpec("P")
 
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, so labels in any script are shown
     "svg.hashsalt": "wp_hw",
     "text.parse_math": False,  # a label may hold dollar signs
@@ -86,7 +86,7 @@ def weights(values: Floats, layers: Sequence[int] | None) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         return figure
     figure, reach, used = Figure((9, 3), layout="constrained"), float(np.abs(values).max()) or 1.0, 0
-    panels = figure.subplots(1, len(layers) - 1, squeeze=False, width_ratios=np.sqrt(np.add(layers[:-1], 1)))[0]
+    panels = figure.subplots(1, len(layers) - 1, squeeze=False, width_ratios=[(n + 1) ** 0.5 for n in layers[:-1]])[0]
     for number, (axes, (n_inputs, n_neurons)) in enumerate(zip(panels, pairwise(layers), strict=True), 1):
         matrix = values[used : used + (n_inputs + 1) * n_neurons].reshape(n_neurons, -1)
         used += matrix.size
@@ -114,7 +114,13 @@ def plane(
         alpha = 0.3 if classes else 0.7
         axes.imshow(boundary.answers, origin="lower", extent=extent, aspect="auto", alpha=alpha, **scale)
     dots = axes.scatter(
-        *points.T, c=truth, s=70 if len(points) < 20 else 18, edgecolors="white", linewidths=0.5, **scale
+        points[:, 0],
+        points[:, 1],
+        c=truth,
+        s=70 if len(points) < 20 else 18,
+        edgecolors="white",
+        linewidths=0.5,
+        **scale,
     )
     if not classes:
         figure.colorbar(dots)

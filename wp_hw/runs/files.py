@@ -22,9 +22,10 @@ HEADER = "weights.h"
 REPORT = "report.html"
 CHECKPOINT = "checkpoint.npz"
 PREVIOUS = "checkpoint-previous.npz"
+FRAMES = "last-frames.txt"
 FOLDS = "folds"
 LOCK = ".lock"
-CONTENTS = (RECORD, RESULT, SCORES, HISTORY, WEIGHTS, HEADER, REPORT, CHECKPOINT, PREVIOUS, FOLDS)
+CONTENTS = (RECORD, RESULT, SCORES, HISTORY, WEIGHTS, HEADER, REPORT, CHECKPOINT, PREVIOUS, FRAMES, FOLDS)
 
 
 @contextmanager

@@ -131,7 +131,9 @@ def build(kind: type[T], saved: dict[str, Any]) -> T:
 
 def _settings(saved: dict[str, Any]) -> Settings:
     kinds = {"start": np.float64, "fixed": np.bool_}
-    arrays = {name: np.array(saved[name], dtype=kind) for name, kind in kinds.items() if saved[name] is not None}
+    arrays: dict[str, Any] = {
+        name: np.array(saved[name], dtype=kind) for name, kind in kinds.items() if saved[name] is not None
+    }
     return build(Settings, saved | _unlimited(saved) | arrays)
 
 

@@ -85,7 +85,7 @@ class Recorder:
         new = {name: value for name, value in budgets.items() if value not in (None, getattr(settings, name))}
         totals = self._totals()
         for name, spent in zip(BUDGETS, ("epochs", "writes", "seconds"), strict=True):
-            if totals and isinstance(new.get(name), Real) and new[name] < totals[spent]:  # type: ignore[operator]
+            if totals and isinstance(new.get(name), Real) and new[name] < totals[spent]:
                 raise UsageError(
                     f"the run has spent {totals[spent]:,.6g} {spent} already. A budget is a total: give a larger one."
                 )

@@ -1,0 +1,33 @@
+/* Trained weights, written by wp_hw. */
+#ifndef WP_WEIGHTS_H
+#define WP_WEIGHTS_H
+
+#include <stdint.h>
+
+#define WP_N_WEIGHTS 13
+
+/* Neurons in each layer, inputs first. Weights run layer by layer, neuron by neuron:
+   each neuron's inputs, and then its bias. */
+#define WP_N_LAYERS 3
+
+static const uint32_t wp_layers[WP_N_LAYERS] = {
+    2, 3, 1,
+};
+
+/* weight = origin + code * step */
+
+#define WP_WEIGHT_ORIGIN (0.00000000f)
+
+#define WP_WEIGHT_STEP (0.129032258f)
+
+static const int8_t wp_weight_codes[WP_N_WEIGHTS] = {
+    13, 6, -7, -9, 8, 13, -19, 6,
+    5, -9, -9, -5, 3,
+};
+
+static const float wp_weights[WP_N_WEIGHTS] = {
+    1.67741935f, 0.774193548f, -0.903225806f, -1.16129032f, 1.03225806f, 1.67741935f, -2.45161290f, 0.774193548f,
+    0.645161290f, -1.16129032f, -1.16129032f, -0.645161290f, 0.387096774f,
+};
+
+#endif
