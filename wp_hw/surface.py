@@ -17,6 +17,7 @@ from wp_hw.arrays import Floats, as_floats
 from wp_hw.dataset import Dataset
 from wp_hw.errors import UsageError
 from wp_hw.meter import Meter
+from wp_hw.mixed_norm import mixed_norm
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.result import Progress
 from wp_hw.session import Settings
@@ -115,7 +116,8 @@ def error_surface(
     trail.add(train(network, data, method, callback=follow, **settings).weights)
     if len(trail.path) < 2:
         raise UsageError("training never moved the weights, so there is no path to draw: give it a larger budget")
-    return measure(network, data, trail.path, cycles=cycles, points=points)
+    with mixed_norm(network, data, settings.get("beta")) as trained:
+        return measure(trained, data, trail.path, cycles=cycles, points=points)
 
 
 def measure(network: BlackBoxNetwork, data: Dataset, path: ArrayLike, *, cycles: int = 6, points: int = 25) -> Surface:
