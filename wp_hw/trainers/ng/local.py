@@ -10,7 +10,7 @@ from wp_hw.meter import Meter
 from wp_hw.trainers.ng.cycle import LARGEST_PROBE, CycleOptions, NumericalGradient, require_positive
 from wp_hw.trainers.ng.line import LineSearch
 
-PART_ROWS = 32
+PART_ROWS = 16
 MANY_WEIGHTS = 100
 
 
@@ -119,6 +119,7 @@ class Improved(Mixed):
         momentum: float = 0.5
         boundary: bool = True
         freeze: bool | None = None  # type: ignore[assignment]
+        max_move: float = 1.0  # the minimum of a few rows can lie far from that of all
 
     def __init__(self, meter: Meter, options: Options, rng: np.random.Generator, warm: bool) -> None:
         chosen = replace(
