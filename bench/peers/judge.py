@@ -7,6 +7,7 @@ outcome.hit, outcome.presentations
 import math
 import time
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,14 @@ class Outcome:
     timed_out: bool = False
     error: float = 0.0
 
+    def cost(self, write_cost: float) -> float:
+        return self.presentations + write_cost * self.writes
+
+
+@cache
+def noise_free_twin(task: Task, backend: str, seed: int, wiring: str) -> wp_hw.BlackBoxNetwork:
+    return rewired(bare_device(task, backend, seed, noise=0.0), wiring, seed)
+
 
 class Judge:
     """A `callback` that stops a run at its first hit, or once it has cost `most_cost` or taken `most_seconds`."""
@@ -52,7 +61,7 @@ class Judge:
     ) -> None:
         self.task, self.write_cost, self.most_cost, self.most_seconds = task, write_cost, most_cost, most_seconds
         self.device = rewired(bare_device(task, backend, seed), wiring, seed, write_cost)
-        self._twin = rewired(bare_device(task, backend, seed, noise=0.0), wiring, seed)
+        self._twin = noise_free_twin(task, backend, seed, wiring)
         self._allowed = int((1 - (task.accuracy or 1)) * len(task.dataset) + 1e-9)
         self._suspects = task.dataset.inputs[:0], task.dataset.targets[:0]
         self._look_at = 0.0

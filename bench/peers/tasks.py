@@ -24,6 +24,7 @@ class Task:
     hidden: int
     accuracy: float | None
     most_epochs: float
+    tuning_seeds: int
 
     @property
     def dataset(self) -> wp_hw.Dataset:
@@ -37,15 +38,15 @@ class Task:
 TASKS = {
     task.name: task
     for task in (
-        Task("and", "and", 2, None, 500),
-        Task("xor2", "xor", 2, None, 2000),
-        Task("xor3", "xor", 3, None, 2000),
-        Task("parity", "parity4", 6, None, 10_000),
-        Task("iris", "iris", 4, 0.97, 1000),
-        Task("breast", "breast", 4, 0.975, 200),
-        Task("ionosphere", "ionosphere", 6, 0.96, 2000),
-        Task("sonar", "sonar", 6, 0.97, 8000),
-        Task("mushroom", "mushroom", 4, 0.996, 100),
+        Task("and", "and", 2, None, 500, tuning_seeds=9),
+        Task("xor2", "xor", 2, None, 2000, tuning_seeds=9),
+        Task("xor3", "xor", 3, None, 2000, tuning_seeds=9),
+        Task("parity", "parity4", 6, None, 10_000, tuning_seeds=5),
+        Task("iris", "iris", 4, 0.97, 1000, tuning_seeds=5),
+        Task("breast", "breast", 4, 0.975, 200, tuning_seeds=5),
+        Task("ionosphere", "ionosphere", 6, 0.96, 2000, tuning_seeds=3),
+        Task("sonar", "sonar", 6, 0.97, 8000, tuning_seeds=3),
+        Task("mushroom", "mushroom", 4, 0.996, 100, tuning_seeds=3),
     )
 }
 
