@@ -1,6 +1,5 @@
 """`python -m firmware_sim cortex-m`: the C core on a Cortex-M0, run in QEMU's micro:bit."""
 
-import struct
 import subprocess
 from pathlib import Path
 
@@ -15,7 +14,7 @@ INSTALL = "sudo apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-s
 
 _PORT = wp_mcu.FOLDER / "extras" / "microbit"
 _FLAGS = ("-mcpu=cortex-m0", "-mthumb", "-std=c99", "-O2", "-flto", "-nostartfiles", "--specs=nano.specs")
-_CUSTOMER_WORDS = 0x10001080
+_ID_ADDRESS = 0x20003FF8  # all of QEMU's chips have one serial number, so each is given another in RAM
 
 
 def require_toolchain() -> None:
@@ -30,9 +29,10 @@ def compile_firmware() -> Path:
     files, script = [*wp_mcu.core_files(), _PORT / "main.c"], _PORT / "microbit.ld"
     sources = [path for path in files if path.suffix == ".c"]
     command: list[str | Path] = ["arm-none-eabi-gcc", *_FLAGS, f"-I{wp_mcu.FOLDER / 'src'}", *sources]
-    command += ["-T", script, "-o", "firmware.elf"]
+    command += [f"-DSERIAL_NUMBER_ADDRESS={_ID_ADDRESS}", "-T", script, "-o", "firmware.elf"]
     return (
-        cached_build("cortex-m", [*files, script, *_FLAGS], lambda folder: run_tool(command, folder)) / "firmware.elf"
+        cached_build("cortex-m", [*files, script, Path(__file__)], lambda folder: run_tool(command, folder))
+        / "firmware.elf"
     )
 
 
@@ -54,8 +54,7 @@ class Qemu(ChildBoard):
 def start(layers: tuple[int, ...] | None, seed: int) -> Qemu:
     command: list[str | Path] = ["qemu-system-arm", "-M", "microbit", "-nodefaults", "-display", "none", "-nic", "none"]
     command += ["-serial", "stdio", "-kernel", compile_firmware()]
-    for word, value in enumerate(struct.unpack("<2I", board_id("cortex-m", seed))):
-        command += ["-device", f"loader,addr={_CUSTOMER_WORDS + 4 * word},data={value},data-len=4"]
+    command += ["-device", f"loader,addr={_ID_ADDRESS},data=0x{board_id('cortex-m', seed).hex()},data-len=8"]
     board = Qemu(command)
     ask_for_layers(board, "the Cortex-M board", layers)
     return board

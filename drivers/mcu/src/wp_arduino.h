@@ -52,10 +52,7 @@ inline void wp_arduino_poll()
     }
     sei();
 #endif
-    for (int byte; (byte = Serial.read()) >= 0;) {
-        wp_receive(byte);
-        wp_tick(millis()); // endless noise on the line must not keep the device from being made safe
-    }
+    for (int waiting = Serial.available(); waiting > 0; waiting--) wp_receive(Serial.read());
     wp_tick(millis());
 }
 

@@ -14,6 +14,15 @@
 #define WP_FLASH_U32(address) (*(address))
 #endif
 
+/* The IDE compiles for size. On an 8-bit processor these keep rare work from slowing every call. */
+#ifdef __GNUC__
+#define WP_INLINE static inline __attribute__((always_inline))
+#define WP_OUT_OF_LINE static __attribute__((noinline))
+#else
+#define WP_INLINE static inline
+#define WP_OUT_OF_LINE static
+#endif
+
 #if defined(__AVR__) && RAMEND < 0x1000
 #define WP_BY_RAM(small, large) (small) /* leaves a quarter of an Uno's 2 KB to the sketch */
 #else
@@ -22,7 +31,7 @@
 
 /* Shared by the weights, the device's working memory and the patterns. At most 32767. */
 #ifndef WP_MEMORY_WORDS
-#define WP_MEMORY_WORDS WP_BY_RAM(304, 2400)
+#define WP_MEMORY_WORDS WP_BY_RAM(288, 2400)
 #endif
 
 /* The longest request, in bytes. At least 60. */

@@ -104,9 +104,8 @@ static int32_t rounded_mean(int32_t total)
     return (total < 0 ? total - half : total + half) / wp_board.averages;
 }
 
-int16_t wp_read_output(uint16_t index)
+WP_OUT_OF_LINE int16_t mean_output(uint16_t index)
 {
-    if (wp_board.averages == 1) return wp_board.read_output(index);
     int32_t total = 0;
     for (uint8_t left = wp_board.averages; left; left--) {
         int16_t output = wp_board.read_output(index);
@@ -116,7 +115,12 @@ int16_t wp_read_output(uint16_t index)
     return (int16_t)rounded_mean(total);
 }
 
-static int32_t read_error(const int16_t *targets)
+int16_t wp_read_output(uint16_t index)
+{
+    return wp_board.averages == 1 ? wp_board.read_output(index) : mean_output(index);
+}
+
+WP_OUT_OF_LINE int32_t read_error(const int16_t *targets)
 {
     if (wp_board.averages == 1) return wp_board.read_error(targets, wp_device.beta);
     int32_t mean = 0, remainders = 0; /* apart, as the readings' total may not fit */
@@ -131,7 +135,7 @@ static int32_t read_error(const int16_t *targets)
 
 static inline bool fits(int32_t value) { return value <= SUM_LIMIT && value >= -SUM_LIMIT; }
 
-static void add(wp_sum *sum, int32_t value, uint8_t shift)
+WP_OUT_OF_LINE void add(wp_sum *sum, int32_t value, uint8_t shift)
 {
     if (sum->shift >= WP_NO_READING_SHIFT) return;
     for (; shift < sum->shift || !fits(value); shift++) value >>= 1;
@@ -144,7 +148,7 @@ static void add(wp_sum *sum, int32_t value, uint8_t shift)
 }
 
 /* In units of output_unit^2 / 2, where beta * e^4 / 4 becomes beta * (output_unit * square)^2 / 2. */
-static void add_fourth_power(wp_sum *sum, uint32_t square)
+WP_OUT_OF_LINE void add_fourth_power(wp_sum *sum, uint32_t square)
 {
     float scaled = (float)square * wp_board.output_unit, term = scaled * scaled * (wp_device.beta / 512.0f);
     uint8_t shift = 0;
@@ -161,6 +165,7 @@ void wp_add_error(wp_sum *sum)
         add(sum, error, error == WP_NO_ERROR ? WP_NO_READING_SHIFT : 0);
         return;
     }
+    uint32_t squares = 0;
     for (uint16_t index = 0; index < wp_board.n_outputs; index++) {
         int16_t output = wp_read_output(index), target = *targets++;
         if (output == WP_NO_OUTPUT) {
@@ -170,8 +175,9 @@ void wp_add_error(wp_sum *sum)
         uint16_t miss = (uint16_t)((uint16_t)target - (uint16_t)output);
         if (target < output) miss = (uint16_t)(0U - miss);
         uint32_t square = (uint32_t)miss * miss;
-        if (miss < 0x8000) add(sum, (int32_t)square, 0);
+        if (miss < 0x8000 && squares <= SUM_LIMIT) squares += square;
         else add(sum, (int32_t)(square >> 2), 2);
         if (wp_device.beta) add_fourth_power(sum, square);
     }
+    add(sum, (int32_t)squares, 0);
 }

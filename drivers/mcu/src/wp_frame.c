@@ -19,10 +19,10 @@ static uint16_t length;
 static uint32_t request_crc, reply_crc;
 static bool is_listening, escaped, damaged;
 
-uint32_t wp_crc(uint32_t crc, uint8_t byte)
+void wp_update_crc(uint32_t *crc, uint8_t byte)
 {
-    uint8_t index = (uint8_t)crc ^ byte;
-    return crc >> 8 ^ WP_FLASH_U32(&CRC_OF_LOW_NIBBLE[index & 15]) ^ WP_FLASH_U32(&CRC_OF_HIGH_NIBBLE[index >> 4]);
+    uint8_t index = (uint8_t)*crc ^ byte, low = index & 15, high = index >> 4;
+    *crc = *crc >> 8 ^ WP_FLASH_U32(&CRC_OF_LOW_NIBBLE[low]) ^ WP_FLASH_U32(&CRC_OF_HIGH_NIBBLE[high]);
 }
 
 void wp_frame_reset(bool listening)
@@ -33,7 +33,7 @@ void wp_frame_reset(bool listening)
     escaped = damaged = false;
 }
 
-static void end_frame(void)
+WP_OUT_OF_LINE void end_frame(void)
 {
     if (length < SHORTEST_FRAME) return;
     if (damaged || escaped || request_crc != WP_CRC_RESIDUE) {
@@ -66,7 +66,7 @@ void wp_receive(uint8_t byte)
         return;
     }
     request[length++] = byte;
-    request_crc = wp_crc(request_crc, byte);
+    wp_update_crc(&request_crc, byte);
 }
 
 void wp_reply_begin(const uint8_t header[4])
@@ -79,7 +79,7 @@ void wp_reply_begin(const uint8_t header[4])
 
 void wp_reply_byte(uint8_t byte)
 {
-    reply_crc = wp_crc(reply_crc, byte);
+    wp_update_crc(&reply_crc, byte);
     if (byte == END || byte == ESCAPE) {
         wp_board.send_byte(ESCAPE);
         byte = byte == END ? ESCAPED_END : ESCAPED_ESCAPE;

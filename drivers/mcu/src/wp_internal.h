@@ -15,7 +15,7 @@ enum { WP_OK, WP_DAMAGED, WP_NO_SESSION, WP_UNSEEN, WP_BAD_REQUEST, WP_UNSUPPORT
 static inline uint16_t wp_u16(const uint8_t *bytes) { return (uint16_t)(bytes[0] | (uint16_t)bytes[1] << 8); }
 
 /* wp_frame.c: escaping and checksums */
-uint32_t wp_crc(uint32_t crc, uint8_t byte);
+void wp_update_crc(uint32_t *crc, uint8_t byte);
 void wp_frame_reset(bool listening);
 void wp_reply_begin(const uint8_t header[4]);
 void wp_reply_byte(uint8_t byte);

@@ -60,23 +60,39 @@ static int16_t fixed_tanh(uint32_t sum)
 }
 
 /* A sum lies in two words. It is unsigned, because one that awaits a new pattern may wrap. */
-static inline int16_t *sum_of(const layer_t *layer, uint16_t neuron)
+WP_INLINE int16_t *sum_of(const layer_t *layer, uint16_t neuron)
 {
     return layer->outputs + layer->neurons + 2 * neuron;
 }
 
-static inline uint32_t load(const int16_t *words)
+WP_INLINE uint32_t load(const int16_t *words)
 {
-    return (uint16_t)words[0] | (uint32_t)(uint16_t)words[1] << 16;
+    uint32_t sum;
+    memcpy(&sum, words, sizeof sum);
+    return sum;
 }
 
-static inline void store(int16_t *words, uint32_t sum)
-{
-    words[0] = (int16_t)sum;
-    words[1] = (int16_t)(sum >> 16);
-}
+WP_INLINE void store(int16_t *words, uint32_t sum) { memcpy(words, &sum, sizeof sum); }
 
-static inline uint32_t product(int16_t a, int16_t b) { return (uint32_t)((int32_t)a * b); }
+WP_INLINE uint32_t add_product(uint32_t sum, int16_t a, int16_t b)
+{
+#ifdef __AVR_HAVE_MUL__
+    /* Four 8-bit products, in under half the time of the compiler's library call. A signed one leaves its sign in
+     * the carry. */
+    uint8_t zero;
+    __asm__("clr %1\n"
+            "muls %B2, %B3\n add %C0, r0\n adc %D0, r1\n"
+            "mul %A2, %A3\n add %A0, r0\n adc %B0, r1\n adc %C0, %1\n adc %D0, %1\n"
+            "mulsu %B2, %A3\n sbc %D0, %1\n add %B0, r0\n adc %C0, r1\n adc %D0, %1\n"
+            "mulsu %B3, %A2\n sbc %D0, %1\n add %B0, r0\n adc %C0, r1\n adc %D0, %1\n"
+            "clr __zero_reg__"
+            : "+&r"(sum), "=&r"(zero)
+            : "a"(a), "a"(b));
+    return sum;
+#else
+    return sum + (uint32_t)((int32_t)a * b);
+#endif
+}
 
 static void first_layer(layer_t *layer)
 {
@@ -88,7 +104,7 @@ static void first_layer(layer_t *layer)
     layer->outputs = wp_weights + wp_board.n_weights;
 }
 
-static inline const int16_t *end_of_weights(const layer_t *layer)
+WP_INLINE const int16_t *end_of_weights(const layer_t *layer)
 {
     return layer->weights + (layer->fan_in + 1) * layer->neurons;
 }
@@ -132,7 +148,7 @@ static void set_weight(uint16_t index, int16_t code)
     uint16_t column = (uint16_t)(weight - cursor_row);
     int16_t source = column == cursor.fan_in ? WP_NET_ONE : cursor.sources[column];
     int16_t *sum = sum_of(&cursor, cursor_neuron);
-    store(sum, load(sum) + product(change, source));
+    store(sum, add_product(load(sum), change, source));
 
     uint8_t layer = cursor.number - 1;
     if (!stale[layer].end || cursor_neuron < stale[layer].first) stale[layer].first = cursor_neuron;
@@ -140,17 +156,17 @@ static void set_weight(uint16_t index, int16_t code)
     is_stale = true;
 }
 
-static void pass_on(const layer_t *next, uint16_t source, int16_t change)
+WP_OUT_OF_LINE void pass_on(const layer_t *next, uint16_t source, int16_t change)
 {
     const int16_t *weights = next->weights;
     int16_t *sum = sum_of(next, 0);
     for (uint16_t left = next->neurons, at = source; left; left--, sum += 2, at += next->fan_in + 1)
-        store(sum, load(sum) + product(weights[at], change));
+        store(sum, add_product(load(sum), weights[at], change));
     stale[next->number - 1].first = 0;
     stale[next->number - 1].end = next->neurons;
 }
 
-static void catch_up(void)
+WP_OUT_OF_LINE void catch_up(void)
 {
     layer_t next;
     for (first_layer(&next); next.neurons;) {
@@ -168,12 +184,12 @@ static void catch_up(void)
     is_stale = false;
 }
 
-static uint32_t weighted_sum(const int16_t *row, const int16_t *sources, uint16_t fan_in)
+WP_OUT_OF_LINE uint32_t weighted_sum(const int16_t *row, const int16_t *sources, uint16_t fan_in)
 {
     uint32_t sum = 0;
-    do sum += product(*row++, *sources++);
+    do sum = add_product(sum, *row++, *sources++);
     while (--fan_in);
-    return sum + product(*row, WP_NET_ONE);
+    return add_product(sum, *row, WP_NET_ONE);
 }
 
 static void apply_pattern(int16_t *pattern)

@@ -19,7 +19,7 @@ static void begin_record(uint16_t at)
 
 static void mix_in(const void *bytes, uint16_t count)
 {
-    for (const uint8_t *next = (const uint8_t *)bytes; count; count--) crc = wp_crc(crc, *next++);
+    for (const uint8_t *next = (const uint8_t *)bytes; count; count--) wp_update_crc(&crc, *next++);
 }
 
 /* The same codes would mean something else to another device. */

@@ -15,14 +15,23 @@
 #define UART_RXD REGISTER(0x40002518)
 #define UART_TXD REGISTER(0x4000251C)
 #define UART_BAUD REGISTER(0x40002524)
+#define TIMER_START REGISTER(0x40008000)
+#define TIMER_DUE REGISTER(0x40008140)
+#define TIMER_SHORTCUTS REGISTER(0x40008200)
+#define TIMER_INTERRUPTS_ON REGISTER(0x40008304)
+#define TIMER_PRESCALER REGISTER(0x40008510)
+#define TIMER_COMPARE REGISTER(0x40008540)
 #define GPIO_OUT_SET REGISTER(0x50000508)
 #define GPIO_PIN_CONFIG(pin) REGISTER(0x50000700 + 4 * (pin))
-#define DEVICE_ID(word) REGISTER(0x10000060 + 4 * (word))
-#define CUSTOMER_WORD(word) REGISTER(0x10001080 + 4 * (word))
 #define NVIC_ENABLE REGISTER(0xE000E100)
 #define NVIC_CLEAR_PENDING REGISTER(0xE000E280)
 
+#ifndef SERIAL_NUMBER_ADDRESS
+#define SERIAL_NUMBER_ADDRESS 0x10000060 /* set at the factory */
+#endif
+
 enum { TX_PIN = 24, RX_PIN = 25, BAUD_115200 = 0x01D7E000, UART_ON = 4, RX_READY_EVENT = 1 << 2, UART_IRQ = 1 << 2 };
+enum { TICK_MS = 50, ONE_MHZ = 4, CLEAR_WHEN_DUE = 1, DUE_EVENT = 1 << 16, TIMER_IRQ = 1 << 8 };
 
 static bool is_sending;
 
@@ -35,15 +44,31 @@ static void send_byte(uint8_t byte)
     is_sending = true;
 }
 
-static uint8_t receive_byte(void)
+static void serve(void)
 {
-    for (;;) {
-        NVIC_CLEAR_PENDING = UART_IRQ;
-        if (UART_RX_READY) break;
-        __asm__ volatile("wfi"); /* a pending interrupt ends this even while interrupts are masked */
+    __asm__ volatile("cpsid i"); /* a pending interrupt then ends wfi, but runs no handler */
+    NVIC_ENABLE = UART_IRQ | TIMER_IRQ;
+    for (uint32_t now_ms = 0;;) {
+        NVIC_CLEAR_PENDING = UART_IRQ | TIMER_IRQ;
+        if (TIMER_DUE) {
+            TIMER_DUE = 0;
+            wp_tick(now_ms += TICK_MS);
+        } else if (UART_RX_READY) {
+            UART_RX_READY = 0;
+            wp_receive((uint8_t)UART_RXD);
+        } else {
+            __asm__ volatile("wfi");
+        }
     }
-    UART_RX_READY = 0;
-    return (uint8_t)UART_RXD;
+}
+
+static void start_timer(void)
+{
+    TIMER_PRESCALER = ONE_MHZ;
+    TIMER_COMPARE = TICK_MS * 1000;
+    TIMER_SHORTCUTS = CLEAR_WHEN_DUE;
+    TIMER_INTERRUPTS_ON = DUE_EVENT;
+    TIMER_START = 1;
 }
 
 static void start_uart(void)
@@ -57,9 +82,7 @@ static void start_uart(void)
     UART_BAUD = BAUD_115200;
     UART_ENABLE = UART_ON;
     UART_START_TX = UART_START_RX = 1;
-    __asm__ volatile("cpsid i");
     UART_INTERRUPTS_ON = RX_READY_EVENT;
-    NVIC_ENABLE = UART_IRQ;
 }
 
 extern uint32_t data_image[], data_start[], data_end[], bss_end[], stack_top[];
@@ -71,14 +94,14 @@ void reset(void)
     while (word < bss_end) *word++ = 0;
 
     start_uart();
-    /* The customer words are all ones unless programmed. They tell apart chips, such as emulated ones, of one ID. */
+    start_timer();
     for (uint8_t byte = 0; byte < sizeof wp_board.id; byte++)
-        wp_board.id[byte] = (uint8_t)((DEVICE_ID(byte / 4) ^ ~CUSTOMER_WORD(byte / 4)) >> 8 * (byte % 4));
+        wp_board.id[byte] = (uint8_t)(REGISTER(SERIAL_NUMBER_ADDRESS + byte / 4 * 4) >> 8 * (byte % 4));
     wp_board.name = "micro:bit";
     wp_board.send_byte = send_byte;
     wp_net_install();
     wp_begin();
-    for (;;) wp_receive(receive_byte()); /* a device with make_safe would also need a timer, for wp_tick */
+    serve();
 }
 
 static void halt(void)

@@ -11,5 +11,5 @@ SECTIONS {
     .data : { data_start = .; *(.data*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
     .bss : { *(.bss*) *(COMMON) . = ALIGN(4); bss_end = .; } > RAM
     data_image = LOADADDR(.data);
-    stack_top = ORIGIN(RAM) + LENGTH(RAM);
+    stack_top = ORIGIN(RAM) + LENGTH(RAM) - 8; /* an emulator leaves the board's ID above it */
 }
