@@ -157,7 +157,7 @@ def _principal_directions(offsets: Floats) -> Floats:
     """Shape (2, n_weights). Weights that never moved, such as fixed ones, have no part in either."""
     moving = offsets.any(axis=0)
     found = np.linalg.svd(offsets[:, moving], full_matrices=False).Vh[:2]
-    directions = np.zeros((2, len(moving)))
+    directions = np.zeros((2, offsets.shape[1]))
     directions[: len(found), moving] = found
     # Training runs from left to right.
     return directions if offsets[0] @ directions[0] <= 0 else -directions

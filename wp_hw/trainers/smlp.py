@@ -9,7 +9,7 @@ from wp_hw.arrays import Floats, Ints
 from wp_hw.meter import Meter
 from wp_hw.trainers.ng.cycle import require_positive
 from wp_hw.trainers.ng.readings import Readings
-from wp_hw.trainers.ng.speedups import Parts, parts_for_budget
+from wp_hw.trainers.ng.speedups import FEWEST_ROWS, Parts, parts_for_budget
 from wp_hw.trainers.ng.stopping import Multistart, Stall
 
 SIGNS = {1: np.array([[1.0], [-1.0]]), 2: np.array([[1.0, 1.0], [-1.0, -1.0], [1.0, -1.0], [-1.0, 1.0]])}
@@ -38,7 +38,9 @@ class Smlp(Multistart):
     def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
         super().__init__(meter, options, rng, warm)
         self.readings = Readings(meter)
-        self.parts = Parts(meter.n_rows, parts_for_budget(meter, options.beam * len(meter.free)))
+        # Fitting a few rows this greedily would undo a good start.
+        fewest_rows = 512 if warm else FEWEST_ROWS
+        self.parts = Parts(meter.n_rows, parts_for_budget(meter, options.beam * len(meter.free), fewest_rows))
         self.stall = Stall(1, options.tolerance)
         self._descend_from(self.weights)
 

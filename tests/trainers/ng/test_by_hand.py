@@ -99,7 +99,7 @@ def test_momentum_adds_the_last_v():
 
 def test_each_cycle_reads_another_random_part():
     rig, parts = FunctionRig(bowl), []
-    trainer = trainer_at([0, 0], "ng-discrete", rig, numbered_rows(12), parts=3)
+    trainer = trainer_at(None, "ng-discrete", rig, numbered_rows(12), parts=3)
     for _ in range(6):
         rig.log.clear()
         trainer.step()

@@ -94,3 +94,12 @@ def test_every_variant_takes_every_speed_up(method):
 def test_a_bad_option_is_named(option):
     with pytest.raises(wp_hw.UsageError, match=next(iter(option))):
         wp_hw.train(NumpyRig(), XOR, "ng-global", **option)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_small_budget_does_not_spoil_a_good_start(method):
+    noisy = wp_hw.Dataset(HALVES.inputs, HALVES.targets * np.where(np.arange(200) % 9, 1, -1)[:, None])
+    rig = NumpyRig((6, 1), burst=10**5)
+    best = wp_hw.train(rig, noisy, "ng-continuous")
+    wp_hw.train(rig, noisy, method, start=best.weights, epochs=40)
+    assert rig.read_error(noisy.inputs, noisy.targets) < 1.03 * best.error

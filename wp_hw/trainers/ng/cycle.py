@@ -22,6 +22,7 @@ LARGEST_PROBE = 4.0
 # What a cycle reads beside its probes, about: the unmoved error twice, and a line search.
 OTHER_READS = 8
 AVERAGED_CYCLES = 4
+JUDGING_ROWS = (64, 512)
 
 
 def require_positive(options: object, *names: str, or_zero: bool = False) -> None:
@@ -66,11 +67,17 @@ class NumericalGradient(Multistart):
     def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
         super().__init__(meter, options, rng, warm)
         self.readings = Readings(meter)
-        reads_a_cycle = (1 + self.two_sided) * len(meter.free) + OTHER_READS
-        self.parts = Parts(meter.n_rows, max(options.parts, parts_for_budget(meter, reads_a_cycle)))
+        self.parts = Parts(meter.n_rows, max(options.parts, parts_for_budget(meter, self._reads_a_cycle)))
         self.freezer = Freezer(len(self.weights), options.min_dw)
-        # A budget says that measurements are there to be used. On a truth table, a restart uses them better.
-        thorough = math.isfinite(meter.remaining) and not self.on_table
+        self.on_parts = self.parts.count > 1
+        self.judging_rows = np.arange(meter.n_rows)
+        if self.on_parts:
+            count = int(np.clip(meter.remaining / 32, *JUDGING_ROWS))
+            self.judging_rows = rng.permutation(meter.n_rows)[:count]
+        self.judged_at = 0
+        # A budget says that measurements are there to be used, and a plain function cannot be overfitted.
+        # On a truth table, a restart uses them better.
+        thorough = (math.isfinite(meter.remaining) or meter.n_rows == 1) and not self.on_table
         self.fewest_parts = 1 if thorough else max(1, self.parts.count // 4)
         tolerance = (0.005 if thorough else 0.04) if options.tolerance is None else options.tolerance
         self.stall = Stall(options.patience * min(self.parts.count, 4), tolerance)
@@ -85,6 +92,10 @@ class NumericalGradient(Multistart):
             self._begin_cycle()
         while self.phase and self.readings.advance(until):
             getattr(self, self.phase)(self.readings.values)
+
+    @property
+    def _reads_a_cycle(self) -> int:
+        return (1 + self.two_sided) * len(self.meter.free) + OTHER_READS
 
     @abstractmethod
     def _move(self) -> None:
@@ -243,7 +254,21 @@ class NumericalGradient(Multistart):
             self.answer = self.answer + (self.position - self.answer) / min(
                 AVERAGED_CYCLES, 1 + self.descent_cycles // 4
             )
-        self._offer(self.answer, self.position_error)
+        has_rival = self.warm or math.isfinite(self.kept_error)
+        if not (self.on_parts and has_rival):
+            self._offer(self.answer, self.position_error)
+        elif self.meter.cost.presentations >= self.judged_at + 8 * len(self.judging_rows):
+            # An estimate from parts is too rough to displace the user's start, or an earlier descent's best.
+            self.readings.ask_trials(np.array([self.kept_weights, self.answer]), self.judging_rows)
+            self.phase = "_judge"
+            return
+        self._after_cycle()
+
+    def _judge(self, errors: Floats) -> None:
+        self.phase, self.judged_at = "", self.meter.cost.presentations
+        self.kept_error = float(errors[0])
+        self._offer(self.answer, float(errors[1]))
+        self._keep()
         self._after_cycle()
 
     def _after_cycle(self) -> None:

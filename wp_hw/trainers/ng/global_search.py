@@ -32,8 +32,8 @@ class Roaming(Mixed):
 
     def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
         super().__init__(meter, options, rng, warm)
-        # Points are compared on all rows, which a very small budget cannot pay for.
-        self.roaming = ROAMING_SHARE * meter.remaining >= 4 * meter.n_rows
+        # A budget that pays for only a few cycles, even on few rows, is better spent on descending.
+        self.roaming = ROAMING_SHARE * meter.remaining >= 6 * self._reads_a_cycle * min(meter.n_rows, 32)
         if self.roaming:
             self.probe = options.global_probe
 
@@ -49,7 +49,7 @@ class Roaming(Mixed):
             super()._move()
             return
         landing = self._along(self.probe * self.options.global_step / self.options.global_probe)
-        self.rows = np.arange(self.meter.n_rows)
+        self.rows = self.judging_rows
         # The start is read too, so that no run ends worse than it began.
         first = math.isinf(self.kept_error)
         self.readings.ask_trials(np.array([self.position, landing] if first else [landing]), self.rows)

@@ -1,5 +1,6 @@
 """The three local variants of section II C, and the improved one of section V."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -122,9 +123,11 @@ class Improved(Mixed):
         max_move: float = 1.0  # the minimum of a few rows can lie far from that of all
 
     def __init__(self, meter: Meter, options: Options, rng: np.random.Generator, warm: bool) -> None:
+        # Parts save presentations at the price of more cycles, and so of more writes.
+        only_writes_count = math.isfinite(meter.max_writes) and math.isinf(meter.max_presentations)
         chosen = replace(
             options,
-            parts=options.parts or max(1, round(meter.n_rows / PART_ROWS)),
+            parts=options.parts or (1 if only_writes_count else max(1, round(meter.n_rows / PART_ROWS))),
             freeze=len(meter.free) >= MANY_WEIGHTS if options.freeze is None else options.freeze,
         )
         super().__init__(meter, chosen, rng, warm)

@@ -36,10 +36,10 @@ class Parts(Stateful):
         return self.order[part :: self.count]
 
 
-def parts_for_budget(meter: Meter, reads_a_cycle: int) -> int:
+def parts_for_budget(meter: Meter, reads_a_cycle: int, fewest_rows: int = FEWEST_ROWS) -> int:
     """1, or as many parts as let a small budget pay for several cycles."""
     wanted = math.ceil(FEWEST_CYCLES * reads_a_cycle * meter.n_rows / max(meter.remaining, 1))
-    return max(1, min(wanted, meter.n_rows // FEWEST_ROWS))
+    return max(1, min(wanted, meter.n_rows // fewest_rows))
 
 
 def boundary_rows(errors: Floats, share: float) -> Ints:
