@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
@@ -29,8 +29,17 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
+class _WithoutCompiler(CompileResultCacheImpl):
+    def reduce(self, cres: Any) -> Any:
+        # The environments of Numba's own routines hold nothing, yet loading one imports its module, and SciPy.
+        *rest, environments = super().reduce(cres)
+        return (*rest, tuple(e for e in environments if e.consts or not e.globals["__name__"].startswith("numba.")))
+
+
 class _DiskCache(FunctionCache):
     """Numba's cache, which also notices edits to callees in other files, loads sooner and reports a miss."""
+
+    _impl_class = _WithoutCompiler
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would import its whole compiler and SciPy here, which takes longer than a small run.

@@ -98,8 +98,8 @@ class AnalogChip(Emulator):
         off = {"bits": 0, "input_bits": 0, "reading_bits": 0} | dict.fromkeys(_SIZES[1:], 0.0)
         return cls(layers, **off | settings)
 
-    def write_weights(self, weights: Floats) -> None:
-        super().write_weights(weights)
+    def _program(self, weights: Floats) -> None:
+        super()._program(weights)
         if self.settings.write_noise:
             written = self.spec.grid.snap(weights)
             changed = np.flatnonzero(written != self._written)
@@ -107,8 +107,6 @@ class AnalogChip(Emulator):
             self._misses[changed] = spread * self._write_rng.standard_normal(len(changed))
             self._written = written
             self._acting += self._misses
-
-    read_errors = Emulator.read_errors
 
     # With write noise a weight that is put back lands somewhere new, so each write has to be made.
 
@@ -140,7 +138,7 @@ class AnalogChip(Emulator):
             self._written, self._misses = np.array(state["written"]), np.array(state["misses"], dtype=np.float32)
             self._write_rng.bit_generator.state = state["write_rng"]
             if self.held_weights is not None:
-                AnalogChip.write_weights(self, self.held_weights)
+                self._program(self.held_weights)
 
 
 def _converter_step(span: float, bits: int) -> float:

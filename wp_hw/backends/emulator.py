@@ -47,7 +47,7 @@ class NetworkSettings:
     def __post_init__(self) -> None:
         for name in self.activation, self.last_activation:
             require(name in ACTIVATIONS, f"there is no activation {name!r}. The activations: {', '.join(ACTIVATIONS)}")
-        require(0 < self.slope < math.inf, "slope must be a positive number")
+        require(1e-12 <= self.slope <= 1e12, "slope must be a positive number, from 1e-12 to 1e12")
         require(self.levels >= 2, "a staircase needs levels of 2 or more")
         require(self.limit > 0, "limit must be positive")
         require(self.bits == 0 or 2 <= self.bits <= 16, "bits must be from 2 to 16, or 0 for continuous weights")
@@ -97,6 +97,9 @@ class Emulator(BlackBoxNetwork):
         self._probe_cycles = _NEURON_CYCLES * (1 + sum(layers[2:])) + count_weights(layers[2:])
 
     def write_weights(self, weights: Floats) -> None:
+        self._program(weights)
+
+    def _program(self, weights: Floats) -> None:
         if len(weights) != len(self._acting):
             raise UsageError(f"layers {self.layers} take {len(self._acting)} weights, not {len(weights)}")
         reads.write(self._circuit, self._stages, self._synapses, weights, self._acting)
@@ -126,7 +129,7 @@ class Emulator(BlackBoxNetwork):
 
     @property
     def takes_beta(self) -> bool:
-        return True
+        return type(self).read_error is Emulator.read_error
 
     def set_beta(self, beta: float) -> None:
         self.error_beta = self._circuit["beta"] = beta

@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from wp_hw.backends.kernels.forward import within
 from wp_hw.backends.kernels.lanes import inline
 from wp_hw.backends.kernels.neurons import LOGISTIC, RELU, TANH
 from wp_hw.jit import jit
@@ -88,21 +89,15 @@ def descend(
                         for i in range(n):
                             errors_below[i] += delta * w[i]
                     for i in range(n):  # equations 10 and 16
-                        w[i] = _within(w[i] + rule.mu * delta * below[i], rule.limit)
+                        w[i] = within(w[i] + rule.mu * delta * below[i], rule.limit)
                     # Our bias is the paper's weight times its constant input, so that input counts twice.
-                    w[n] = _within(w[n] + rule.mu * delta * rule.bias_input * rule.bias_input, rule.limit)
+                    w[n] = within(w[n] + rule.mu * delta * rule.bias_input * rule.bias_input, rule.limit)
                 unit -= n
         mse[epoch] = total / targets.size
         if rule.adapts_beta and worst > 0:
             boost = pace[BOOST] * (_BOOST_UP if mse[epoch] < _TOLERATED_RISE * pace[LAST_MSE] else _BOOST_DOWN)
-            pace[BOOST] = _within(boost, _MAX_BOOST)
+            pace[BOOST] = within(boost, _MAX_BOOST)
             pace[BETA], pace[LAST_MSE] = pace[BOOST] / worst, mse[epoch]
         if not mse[epoch] > rule.target_mse:
             return epoch + 1
     return len(orders)
-
-
-@inline
-def _within(value: float, limit: float) -> float:
-    value = limit if value > limit else value
-    return -limit if value < -limit else value

@@ -17,6 +17,7 @@ from wp_hw.backends.kernels.lanes import (
     inline,
     lane_numbers,
     record,
+    riffle,
     routine,
     sqrt,
 )
@@ -53,45 +54,47 @@ STAGE = np.dtype(
 )
 # The rows of the chip's table of synapses, which has a column for each weight.
 GAIN, SHIFT, CREEP, FIRST_SOURCE = range(4)
+_RIFFLES = LANES.bit_length() - 1
 
 
 @inline
-def snap(circuit: Any, value: Any) -> Any:
+def snap(value: Any, step: Any, limit: Any) -> Any:
     """`Grid.snap`, for one limit and one step."""
-    if circuit.step > 0:
-        value = np.rint(value / circuit.step) * circuit.step
-    value = circuit.limit if value > circuit.limit else value
-    return -circuit.limit if value < -circuit.limit else value
+    return within(np.rint(value / step) * step if step > 0 else value, limit)
 
 
 @inline
-def analog_weight(circuit: Any, synapses: Any, index: Any, value: Any) -> Any:
-    """What a synapse multiplies by when `value`, on the grid, is written to it."""
-    n = circuit.n_weights
-    if circuit.n_sources:
-        code = np.int64(abs(value) / circuit.step + 0.5)
-        current = 0.0
-        for bit in range(circuit.n_sources):
-            current += ((code >> bit) & 1) * synapses[(FIRST_SOURCE + bit) * n + index]
-        value = np.copysign(current, value)
-    return synapses[GAIN * n + index] * value + synapses[SHIFT * n + index]
+def within(value: Any, limit: Any) -> Any:
+    value = limit if value > limit else value
+    return -limit if value < -limit else value
 
 
 @routine
 def program(circuit: Any, synapses: Any, values: Any, weights: Any) -> bool:
     """Turn written `values` into the float32 `weights` that act. False if a value is not finite."""
-    n, slope, limit, bad = circuit.n_weights, circuit.slope, circuit.limit, 0
-    if circuit.analog or circuit.step > 0 or limit < np.inf:
-        for i in range(n):
-            if not abs(values[i]) < np.inf:
-                return False
-            value = snap(circuit, values[i])
-            weights[i] = analog_weight(circuit, synapses, i, value) if circuit.analog else slope * value
-    else:
-        for i in range(n):
-            weights[i] = slope * values[i]
-            bad += not abs(values[i]) < np.inf
+    n, slope, step, limit, bad = circuit.n_weights, circuit.slope, circuit.step, circuit.limit, 0
+    for i in range(n):
+        weights[i] = slope * snap(values[i], step, limit)
+        bad += not abs(values[i]) < np.inf
+    if circuit.analog and not bad:
+        program_synapses(circuit, synapses, values, 0.0, n, weights)
     return bad == 0
+
+
+@inline
+def program_synapses(circuit: Any, synapses: Any, values: Any, delta: Any, count: Any, weights: Any) -> None:
+    """What `count` synapses in a row multiply by, when `values + delta` are written to them."""
+    n, step, limit = circuit.n_weights, circuit.step, circuit.limit
+    for i in range(count):
+        weights[i] = 0.0 if step else within(values[i] + delta, limit)
+    for bit in range(circuit.n_sources):
+        sources = at(synapses, (FIRST_SOURCE + bit) * n)
+        for i in range(count):
+            code = np.rint(within(values[i] + delta, limit) / step)
+            current = np.float32((np.int32(abs(code)) >> bit) & 1) * sources[i]
+            weights[i] += -current if code < 0 else current
+    for i in range(count):
+        weights[i] = synapses[GAIN * n + i] * weights[i] + synapses[SHIFT * n + i]
 
 
 @inline
@@ -100,22 +103,32 @@ def saturate(circuit: Any, x: Any) -> Any:
 
 
 @routine
-def transpose(table: Any, width: Any, count: Any, vectors: Any) -> None:
-    """`count` rows of a table, as one vector a column."""
-    if count < LANES:
-        for column in range(width):
-            vectors[column] = filled(0, np.float32)
-    numbers = as_numbers(vectors)
-    for row in range(count):
-        for column in range(width):
-            numbers[column * LANES + row] = table[row * width + column]
+def transpose(table: Any, width: Any, count: Any, vectors: Any, spare: Any) -> None:
+    """`count` rows of a table, as one vector a column, with zeros in the other lanes."""
+    source, target = (spare, vectors) if count > 2 and _RIFFLES & 1 else (vectors, spare)
+    numbers = as_numbers(source)
+    for column in range(count * width // LANES if count > 2 else 0, width):
+        source[column] = filled(0, np.float32)
+    if count <= 2:
+        for row in range(count):
+            for column in range(width):
+                numbers[column * LANES + row] = table[row * width + column]
+        return
+    for i in range(count * width):
+        numbers[i] = table[i]
+    # A perfect riffle doubles each number's place, modulo the last one; multiplying by LANES transposes.
+    for _ in range(_RIFFLES):
+        numbers = as_numbers(source)
+        for j in range(width):
+            target[j] = riffle(at(numbers, j * (LANES // 2)), at(numbers, (width + j) * (LANES // 2)))
+        source, target = target, source
 
 
 @routine
-def load_tile(circuit: Any, inputs: Any, targets: Any, row: Any, count: Any, tile: Any) -> None:
+def load_tile(circuit: Any, inputs: Any, targets: Any, row: Any, count: Any, tile: Any, spare: Any) -> None:
     n_inputs, n_outputs = circuit.n_inputs, circuit.n_outputs
-    transpose(at(inputs, row * n_inputs), n_inputs, count, tile)
-    transpose(at(targets, row * n_outputs), n_outputs, count, at(tile, n_inputs))
+    transpose(at(inputs, row * n_inputs), n_inputs, count, tile, spare)
+    transpose(at(targets, row * n_outputs), n_outputs, count, at(tile, n_inputs), spare)
     if circuit.analog:
         for i in range(n_inputs):
             x = quantise(tile[i], -1.0, 1.0, circuit.input_step) if circuit.input_step else tile[i]
@@ -123,35 +136,50 @@ def load_tile(circuit: Any, inputs: Any, targets: Any, row: Any, count: Any, til
 
 
 @inline
-def weigh_one(row: Any, n_inputs: Any, signals: Any) -> Any:
-    a = filled(row[n_inputs], np.float32)
-    for i in range(n_inputs):
-        a = fma(signals[i], row[i], a)
-    return a
+def weigh_some(count: Any, rows: Any, n: Any, signals: Any, sums: Any) -> int:
+    """The sums of 1, 3, 4 or 6 neurons of `n` inputs. With a constant `count`, the unused ones compile to nothing."""
+    wa, wb, wc = rows, at(rows, n + 1), at(rows, 2 * (n + 1))
+    wd, we, wf = at(rows, 3 * (n + 1)), at(rows, 4 * (n + 1)), at(rows, 5 * (n + 1))
+    a = b = c = d = e = f = filled(wa[n], np.float32)
+    if count > 1:
+        b, c = filled(wb[n], np.float32), filled(wc[n], np.float32)
+    if count > 3:
+        d = filled(wd[n], np.float32)
+    if count > 4:
+        e, f = filled(we[n], np.float32), filled(wf[n], np.float32)
+    for i in range(n):
+        x = signals[i]
+        a = fma(x, wa[i], a)
+        if count > 1:
+            b, c = fma(x, wb[i], b), fma(x, wc[i], c)
+        if count > 3:
+            d = fma(x, wd[i], d)
+        if count > 4:
+            e, f = fma(x, we[i], e), fma(x, wf[i], f)
+    sums[0] = a
+    if count > 1:
+        sums[1], sums[2] = b, c
+    if count > 3:
+        sums[3] = d
+    if count > 4:
+        sums[4], sums[5] = e, f
+    return count
 
 
 @routine
 def weigh(stage: Any, weights: Any, signals: Any, sums: Any) -> None:
-    """A layer's sums. Four neurons at a time keep the multipliers busy; the last four may repeat one."""
-    n, last = stage.n_inputs, stage.n_neurons - 1
-    rows = at(weights, stage.first_weight)
-    for j in range(0, last, 4):
-        k = last if j + 2 > last else j + 2
-        m = last if j + 3 > last else j + 3
-        wa, wb, wc, wd = (
-            at(rows, j * (n + 1)),
-            at(rows, (j + 1) * (n + 1)),
-            at(rows, k * (n + 1)),
-            at(rows, m * (n + 1)),
-        )
-        a, b = filled(wa[n], np.float32), filled(wb[n], np.float32)
-        c, d = filled(wc[n], np.float32), filled(wd[n], np.float32)
-        for i in range(n):
-            x = signals[i]
-            a, b, c, d = fma(x, wa[i], a), fma(x, wb[i], b), fma(x, wc[i], c), fma(x, wd[i], d)
-        sums[j], sums[j + 1], sums[k], sums[m] = a, b, c, d
-    if last & 3 == 0:
-        sums[last] = weigh_one(at(rows, last * (n + 1)), n, signals)
+    """A layer's sums, several neurons at a time to keep the multipliers busy."""
+    n, done = stage.n_inputs, 0
+    while done < stage.n_neurons:
+        left, rows, out = stage.n_neurons - done, at(weights, stage.first_weight + done * (n + 1)), at(sums, done)
+        if left == 6 or left > 8:
+            done += weigh_some(np.int64(6), rows, n, signals, out)
+        elif left >= 4:
+            done += weigh_some(np.int64(4), rows, n, signals, out)
+        elif left == 3:
+            done += weigh_some(np.int64(3), rows, n, signals, out)
+        else:
+            done += weigh_some(np.int64(1), rows, n, signals, out)
 
 
 @routine
@@ -162,7 +190,7 @@ def propagate(circuit: Any, stages: Any, start: Any, weights: Any, source: Any, 
         first = stage.first_neuron
         weigh(stage, weights, source, at(sums, first))
         for j in range(first, first + stage.n_neurons):
-            signals[j] = activate(stage, sums[j])
+            signals[j] = activate(stage.activation, stage.stair, sums[j])
         source = at(signals, first)
 
 
@@ -188,7 +216,11 @@ def propagate_analog(
         if s:
             weigh_analog(circuit, stage, synapses, weights, at(signals, record(stages, s - 1).first_neuron), sums)
         for j in range(stage.first_neuron, stage.first_neuron + stage.n_neurons):
-            y = activate(stage, fma(age, sums[circuit.n_neurons + j], sums[j]) if circuit.ageing else sums[j])
+            y = activate(
+                stage.activation,
+                stage.stair,
+                fma(age, sums[circuit.n_neurons + j], sums[j]) if circuit.ageing else sums[j],
+            )
             if stage.noise:
                 y = fma(gaussian(streams, j), stage.noise, y)
             if s + 1 < circuit.n_stages:

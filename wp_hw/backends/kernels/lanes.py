@@ -11,10 +11,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 32
+# Two registers a vector: enough to hide an instruction's latency, and few enough to keep six sums in registers.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
+LANES = 32 if "+avx512f" in _FEATURES else 16
 _ALIGNMENT_BYTES = 4 * LANES
 _I32 = ir.IntType(32)
 
@@ -148,6 +151,19 @@ def total(_: Any, a: Any) -> Any:
         return builder.extract_element(value, _I32(0))
 
     return a.element(a), generate
+
+
+@intrinsic
+def riffle(_: Any, first: Any, second: Any) -> Any:
+    """Half a vector of numbers from each pointer, taken in turn."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = ir.VectorType(context.get_value_type(first.dtype), LANES // 2)
+        halves = (builder.load(builder.bitcast(pointer, half.as_pointer())) for pointer in args)
+        order = [lane // 2 + lane % 2 * half.count for lane in range(LANES)]
+        return builder.shuffle_vector(*halves, ir.VectorType(_I32, LANES)(order))
+
+    return Vector(first.dtype)(first, second), generate
 
 
 @intrinsic

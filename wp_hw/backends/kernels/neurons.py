@@ -32,9 +32,8 @@ def quantise(x: Any, low: Any, high: Any, step: Any) -> Any:
 
 
 @inline
-def activate(stage: Any, x: Any) -> Any:
+def activate(kind: Any, stair: Any, x: Any) -> Any:
     """The slope is not here: it is folded into the weights."""
-    kind = stage.activation
     if kind == TANH:
         return tanh(x)
     if kind == LOGISTIC:
@@ -42,9 +41,9 @@ def activate(stage: Any, x: Any) -> Any:
     if kind == RELU:
         return if_below(x, 0.0, 0.0, x)
     if kind == STEP:
-        return if_below(0.0, x, 1.0, -1.0)
+        return if_below(0.0, x, 1.0, if_below(x, 1.0, -1.0, x))  # NaN stays NaN
     if kind == STAIRCASE:
-        return quantise(x, -1.0, 1.0, stage.stair)
+        return quantise(x, -1.0, 1.0, stair)
     return x
 
 
@@ -65,13 +64,14 @@ def noise_streams(key: Any, presentation: Any) -> Any:
 
 @inline
 def gaussian(streams: Any, neuron: Any) -> Any:
-    """A neuron's unit normal draw: a count of 32 random bits, smoothed by a uniform. Its tails end at 5.8."""
+    """A neuron's unit normal draw: a count of 32 random bits, smoothed by a uniform. Its tails end at 6."""
     z = streams + neuron * 0x9E3779B9
     z = (z ^ (z >> 16)) * 0x85EBCA6B
     z = (z ^ (z >> 13)) * 0xC2B2AE35
     z = z ^ (z >> 16)
     draw = fma(convert(z * 0x2C1B3C6D, np.float32), 2.0**-32, convert(count_ones(z) - 16, np.float32))
-    return draw * (8 + 1 / 12) ** -0.5
+    draw = draw * (8 + 1 / 12) ** -0.5
+    return draw * fma(draw * draw, 0.0026, 1 - 3 * 0.0026)  # Cornish-Fisher: a binomial's tails are a little thin
 
 
 @inline

@@ -13,15 +13,15 @@ from numba import from_dtype, types
 from wp_hw.backends.kernels.forward import (
     CIRCUIT,
     STAGE,
-    analog_weight,
     load_tile,
     program,
+    program_synapses,
     propagate,
     propagate_analog,
     snap,
     tile_errors,
     weigh_analog,
-    weigh_one,
+    weigh_some,
 )
 from wp_hw.backends.kernels.lanes import (
     LANES,
@@ -44,9 +44,25 @@ MEAN, EACH, OUTPUTS = range(3)
 
 
 def scratch_size(circuit: Any) -> int:
-    """How many float32 numbers `read_sets` and `read_probes` work in."""
-    tiles = circuit["block_tiles"] * (circuit["n_inputs"] + circuit["n_outputs"])
-    return int(LANES * (2 + 5 * circuit["n_neurons"] + tiles) + circuit["n_weights"])
+    """How many float32 numbers are enough for `_carve`, with room to align them."""
+    width, n_neurons = circuit["n_inputs"] + circuit["n_outputs"], circuit["n_neurons"]
+    vectors = width + 2 * n_neurons + circuit["block_tiles"] * (width + 3 * n_neurons + 3)
+    return int(LANES * (vectors + 1) + circuit["n_weights"])
+
+
+@inline
+def _carve(circuit: Any, scratch: Any) -> Any:
+    """Spare vectors, two more vectors for each tile of a block, the tiles, and room for a copy of the weights."""
+    spare = as_vectors(at(scratch, 0))
+    errors = at(spare, circuit.n_inputs + circuit.n_outputs + 2 * circuit.n_neurons)
+    tiles = at(errors, 2 * circuit.block_tiles)
+    return spare, errors, tiles, as_numbers(at(tiles, circuit.block_tiles * _frame(circuit)))
+
+
+@inline
+def _frame(circuit: Any) -> Any:
+    """A tile and, behind it, its neurons' signals and sums. Odd, so that frames spread over the cache's sets."""
+    return (circuit.n_inputs + circuit.n_outputs + 3 * circuit.n_neurons) | 1
 
 
 def _given(element: Any, ndim: int) -> Any:
@@ -74,13 +90,17 @@ def _smaller(a: Any, b: Any) -> Any:
 
 
 @inline
-def _record(errors: Any, count: Any, wanted: Any, out: Any, setting: Any, cell: Any, spare: Any) -> None:
+def _record(errors: Any, count: Any, wanted: Any, out: Any, setting: Any, cell: Any) -> None:
+    """Hand over the errors of a block of `count` patterns."""
     if wanted == MEAN:
-        out[setting] += total(convert(first_lanes(errors, count), np.float64))
+        last = (count - 1) // LANES
+        sums = convert(first_lanes(errors[last], count - last * LANES), np.float64)
+        for t in range(last):
+            sums = sums + convert(errors[t], np.float64)
+        out[setting] += total(sums)
     else:
-        spare[0] = errors
-        for lane in range(count):
-            out[cell + lane] = as_numbers(spare)[lane]
+        for row in range(count):
+            out[cell + row] = as_numbers(errors)[row]
 
 
 @_kernel(_given(types.float64, 1), _SINGLES)
@@ -97,35 +117,33 @@ def read_sets(
     """Read under each of `sets`, or under the weights now `acting` if `sets` is empty."""
     circuit, plan, table, results = circuits[0], at(stages, 0), at(synapses, 0), at(out, 0)
     n_rows, n_outputs, width = inputs.shape[0], circuit.n_outputs, circuit.n_inputs + circuit.n_outputs
-    spare = as_vectors(at(scratch, 0))
-    signals = at(spare, 1)
+    spare, errors, tiles, own_weights = _carve(circuit, scratch)
+    weights = own_weights if sets.shape[0] else at(acting, 0)
+    signals = at(tiles, width)
     sums = at(signals, circuit.n_neurons)
-    tiles = at(sums, 2 * circuit.n_neurons)
-    weights = as_numbers(at(tiles, circuit.block_tiles * width)) if sets.shape[0] else at(acting, 0)
-    block_rows = LANES * (circuit.block_tiles if stop - start > 1 or sets.shape[0] else 1)
-    for block in range(row_start, row_stop, block_rows):
-        block_stop = _smaller(block + block_rows, row_stop)
+    stride = _frame(circuit) if stop - start > 1 else 0  # a tile that is used once need not be kept
+    for block in range(row_start, row_stop, LANES * circuit.block_tiles):
+        block_rows = _smaller(LANES * circuit.block_tiles, row_stop - block)
         for k in range(start, stop):
             if sets.shape[0] and not program(circuit, table, at(sets, k * circuit.n_weights), weights):
                 return False
-            tile = tiles
-            for row in range(block, block_stop, LANES):
-                count, cell = _smaller(LANES, block_stop - row), k * n_rows + row
+            for t in range((block_rows + LANES - 1) // LANES):
+                row, count, tile = block + t * LANES, _smaller(LANES, block_rows - t * LANES), at(tiles, t * stride)
                 if k == start:
-                    load_tile(circuit, at(inputs, 0), at(targets, 0), row, count, tile)
+                    load_tile(circuit, at(inputs, 0), at(targets, 0), row, count, tile, spare)
                 if circuit.analog:
                     weigh_analog(circuit, record(plan, 0), table, weights, tile, sums)
-                    propagate_analog(circuit, plan, table, weights, presented + cell, sums, signals)
+                    propagate_analog(circuit, plan, table, weights, presented + k * n_rows + row, sums, signals)
                 else:
-                    propagate(circuit, plan, 0, weights, tile, sums, signals)
+                    propagate(circuit, plan, np.int64(0), weights, tile, sums, signals)
+                errors[t] = tile_errors(circuit, signals, tile)
                 if wanted == OUTPUTS:
                     outputs = as_numbers(at(signals, circuit.n_neurons - n_outputs))
                     for lane in range(count):
                         for j in range(n_outputs):
-                            results[(cell + lane) * n_outputs + j] = outputs[j * LANES + lane]
-                else:
-                    _record(tile_errors(circuit, signals, tile), count, wanted, results, k, cell, spare)
-                tile = at(tile, width)
+                            results[(row + lane) * n_outputs + j] = outputs[j * LANES + lane]
+            if wanted != OUTPUTS:
+                _record(errors, block_rows, wanted, results, k, k * n_rows + block)
     if wanted == MEAN:
         for k in range(start, stop):
             results[k] /= n_rows
@@ -144,55 +162,63 @@ def _locate(circuit: Any, stages: Any, index: Any) -> tuple[int, int, int]:
 
 
 @inline
-def _moved_errors(
-    circuit: Any, stages: Any, weights: Any, index: Any, move: Any, tile: Any, sums: Any, signals: Any, moved: Any
-) -> Any:
-    """The ideal network's errors with one weight moved, from the unmoved `sums` and `signals`.
+def _probe_ideal(
+    circuit: Any, stages: Any, weights: Any, index: Any, move: Any, tiles: Any, n_tiles: Any, errors: Any, spare: Any
+) -> None:
+    """A block's errors with one weight moved. Changes are added to the unmoved sums, so their rounding cancels.
 
-    Changes are added to the unmoved sums, so their rounding cancels when a trainer subtracts two errors.
+    Each loop over the tiles holds one neuron, since short chains of dependent steps overlap best.
     """
     s, j, i = _locate(circuit, stages, index)
-    stage, targets = record(stages, s), at(tile, circuit.n_inputs)
-    neuron = stage.first_neuron + j
-    if i == stage.n_inputs:
-        x = filled(1, np.float32)
-    else:
-        x = signals[record(stages, s - 1).first_neuron + i] if s else tile[i]
-    y = activate(stage, fma(x, move, sums[neuron]))
-    errors = filled(0, np.float32)
+    stage, frame, beta = record(stages, s), _frame(circuit), np.float32(circuit.beta)
+    targets, signals = at(tiles, circuit.n_inputs), at(tiles, circuit.n_inputs + circuit.n_outputs)
+    sums, moved, neuron = at(signals, circuit.n_neurons), at(errors, circuit.block_tiles), stage.first_neuron + j
+    source = at(signals, record(stages, s - 1).first_neuron + i) if s else at(tiles, i)
+    kind, stair, is_bias = stage.activation, stage.stair, i == stage.n_inputs
+    for t in range(n_tiles):
+        x = filled(1, np.float32) if is_bias else source[t * frame]
+        moved[t] = activate(kind, stair, fma(x, move, sums[t * frame + neuron]))
+        errors[t] = filled(0, np.float32)
     if s + 1 == circuit.n_stages:
         for k in range(stage.n_neurons):
-            errors = errors + output_error(y if k == j else signals[stage.first_neuron + k], targets[k], circuit.beta)
-        return errors
-    change, after = y - signals[neuron], record(stages, s + 1)
-    column, first = at(weights, after.first_weight + j), after.first_neuron
-    is_last = s + 2 == circuit.n_stages
-    for k in range(after.n_neurons):
-        y = activate(after, fma(change, column[k * (after.n_inputs + 1)], sums[first + k]))
-        if is_last:
-            errors = errors + output_error(y, targets[k], circuit.beta)
-        else:
-            moved[first + k] = y
-    if is_last:
-        return errors
-    propagate(circuit, stages, s + 2, weights, at(moved, first), at(moved, circuit.n_neurons), moved)
-    return tile_errors(circuit, moved, tile)
+            for t in range(n_tiles):
+                y = moved[t] if k == j else signals[t * frame + stage.first_neuron + k]
+                errors[t] = errors[t] + output_error(y, targets[t * frame + k], beta)
+        return
+    after = record(stages, s + 1)
+    column, first, kind = at(weights, after.first_weight + j), after.first_neuron, after.activation
+    if s + 2 == circuit.n_stages:
+        for k in range(after.n_neurons):
+            weight = column[k * (after.n_inputs + 1)]
+            for t in range(n_tiles):
+                u = fma(moved[t] - signals[t * frame + neuron], weight, sums[t * frame + first + k])
+                errors[t] = errors[t] + output_error(activate(kind, stair, u), targets[t * frame + k], beta)
+        return
+    for t in range(n_tiles):
+        change = moved[t] - signals[t * frame + neuron]
+        for k in range(after.n_neurons):
+            u = fma(change, column[k * (after.n_inputs + 1)], sums[t * frame + first + k])
+            spare[first + k] = activate(kind, stair, u)
+        propagate(circuit, stages, s + 2, weights, at(spare, first), at(spare, circuit.n_neurons), spare)
+        errors[t] = tile_errors(circuit, spare, at(tiles, t * frame))
 
 
 @routine
-def _present_moved(
-    circuit: Any, stages: Any, synapses: Any, weights: Any, index: Any, value: Any,
-    presentation: Any, tile: Any, sums: Any, signals: Any,
+def _probe_analog(
+    circuit: Any, stages: Any, synapses: Any, weights: Any, index: Any, presentation: Any,
+    tiles: Any, n_tiles: Any, errors: Any,
 ) -> None:  # fmt: skip
-    """Run the chip with one weight moved. Only the first layer's sums are free of noise, and so can be kept."""
+    """A block's errors after `weights[index]` has changed. Only the first layer's sums are free of noise, and keep."""
     s, j, _ = _locate(circuit, stages, index)
-    j = 0 if s else j
-    home_weight, home_sum = weights[index], sums[j]
-    weights[index] = analog_weight(circuit, synapses, index, value)
-    if s == 0:
-        sums[j] = weigh_one(at(weights, j * (circuit.n_inputs + 1)), circuit.n_inputs, tile)
-    propagate_analog(circuit, stages, synapses, weights, presentation, sums, signals)
-    weights[index], sums[j] = home_weight, home_sum
+    for t in range(n_tiles):
+        tile = at(tiles, t * _frame(circuit))
+        signals = at(tile, circuit.n_inputs + circuit.n_outputs)
+        sums = at(signals, circuit.n_neurons)
+        unmoved = sums[j]
+        if s == 0:
+            weigh_some(np.int64(1), at(weights, j * (circuit.n_inputs + 1)), circuit.n_inputs, tile, at(sums, j))
+        propagate_analog(circuit, stages, synapses, weights, presentation + t * LANES, sums, signals)
+        errors[t], sums[j] = tile_errors(circuit, signals, tile), unmoved
 
 
 @_kernel(_SINGLES, _given(types.float64, 1), _given(types.int64, 1), _given(types.float64, 1), *_READ)
@@ -207,33 +233,33 @@ def read_probes(
     for k in range(start, stop):
         if not (0 <= chosen[k] < circuit.n_weights and abs(moves[k]) < np.inf):
             return False
-    spare = as_vectors(at(scratch, 0))
-    signals = at(spare, 1)
-    sums = at(signals, circuit.n_neurons)
-    moved = at(sums, 2 * circuit.n_neurons)
-    tile = at(moved, 2 * circuit.n_neurons)
+    spare, errors, tiles, own_weights = _carve(circuit, scratch)
     weights = at(acting, 0)
     if circuit.analog:  # its probes edit the weights, which other threads are reading
-        weights = as_numbers(at(tile, circuit.n_inputs + circuit.n_outputs))
         for i in range(circuit.n_weights):
-            weights[i] = at(acting, 0)[i]
-    for row in range(row_start, row_stop, LANES):
-        count = _smaller(LANES, row_stop - row)
-        load_tile(circuit, at(inputs, 0), at(targets, 0), row, count, tile)
-        if circuit.analog:
-            weigh_analog(circuit, record(plan, 0), table, weights, tile, sums)
-        else:
-            propagate(circuit, plan, 0, weights, tile, sums, signals)
-        for k in range(start, stop):
-            index, cell = chosen[k], k * n_rows + row
-            value = snap(circuit, homes[index] + moves[k])
+            own_weights[i] = weights[i]
+        weights = own_weights
+    for block in range(row_start, row_stop, LANES * circuit.block_tiles):
+        block_rows = _smaller(LANES * circuit.block_tiles, row_stop - block)
+        n_tiles = (block_rows + LANES - 1) // LANES
+        for t in range(n_tiles):
+            tile, count = at(tiles, t * _frame(circuit)), _smaller(LANES, block_rows - t * LANES)
+            signals = at(tile, circuit.n_inputs + circuit.n_outputs)
+            load_tile(circuit, at(inputs, 0), at(targets, 0), block + t * LANES, count, tile, spare)
             if circuit.analog:
-                _present_moved(circuit, plan, table, weights, index, value, presented + cell, tile, sums, signals)
-                errors = tile_errors(circuit, signals, tile)
+                weigh_analog(circuit, record(plan, 0), table, weights, tile, at(signals, circuit.n_neurons))
             else:
-                move = circuit.slope * (value - homes[index])
-                errors = _moved_errors(circuit, plan, weights, index, move, tile, sums, signals, moved)
-            _record(errors, count, wanted, results, k, cell, spare)
+                propagate(circuit, plan, np.int64(0), weights, tile, at(signals, circuit.n_neurons), signals)
+        for k in range(start, stop):
+            index, cell = chosen[k], k * n_rows + block
+            if circuit.analog:
+                program_synapses(circuit, at(table, index), at(homes, index), moves[k], 1, at(weights, index))
+                _probe_analog(circuit, plan, table, weights, index, presented + cell, tiles, n_tiles, errors)
+                weights[index] = at(acting, 0)[index]
+            else:
+                move = circuit.slope * (snap(homes[index] + moves[k], circuit.step, circuit.limit) - homes[index])
+                _probe_ideal(circuit, plan, weights, index, move, tiles, n_tiles, errors, spare)
+            _record(errors, block_rows, wanted, results, k, cell)
     if wanted == MEAN:
         for k in range(start, stop):
             results[k] /= n_rows
