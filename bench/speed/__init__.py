@@ -1,0 +1,1 @@
+"""Our speed beside the peers, each pair timed in the same run."""
