@@ -52,7 +52,7 @@ def _column(plan: Plan, method: str, **options: Any) -> None:
 
 
 def smlp(plan: Plan) -> None:
-    _column(plan, "smlp", tolerance=0.005)
+    _column(plan, "smlp", tolerance=0.0005, epochs=100_000)
 
 
 def auto(plan: Plan) -> None:

@@ -115,6 +115,7 @@ class NumericalGradient(Multistart):
         self.previous_v = np.zeros(len(weights))
         self.probe: float = self.options.probe
         self.least_probe = 0.0
+        self.on_boundary: bool = self.options.boundary
         self.failures = self.descent_cycles = 0
         self.stall.reset()
         self.freezer.thaw()
@@ -123,7 +124,7 @@ class NumericalGradient(Multistart):
         self.meter.write(self.position)
         self.rows = self.parts.deal(self.rng)
         # After a cycle that found nothing, the rows left out may be the reason.
-        if self.options.boundary and not self.failures and len(self.rows) > FEWEST_ROWS:
+        if self.on_boundary and not self.failures and len(self.rows) > FEWEST_ROWS:
             self.readings.ask_each_row(self.rows)
             self.phase = "_probe_boundary"
         else:
@@ -176,9 +177,8 @@ class NumericalGradient(Multistart):
             v[indices[order]] = (np.sign(deltas) * np.maximum(gains, 0))[order]
         else:
             v[indices] = gains * self.meter.spec.scale[indices] / np.where(deltas == 0, np.inf, deltas)
-            v[
-                ((v > 0) & (self.position >= self.meter.grid.high)) | ((v < 0) & (self.position <= self.meter.grid.low))
-            ] = 0
+            at_limit = np.where(v > 0, self.position >= self.meter.grid.high, self.position <= self.meter.grid.low)
+            v[at_limit] = 0
         v = self._shaped(v, unmoved)
         momentum = 0.0 if self.failures else self.options.momentum
         self.direction = (1 + momentum) * v + momentum * self.previous_v
@@ -251,9 +251,8 @@ class NumericalGradient(Multistart):
         else:
             # A part's error flatters the weights that were just fitted to it; its error before that does not.
             self.position_error += (self.start_error - self.position_error) / min(self.parts.count, 8)
-            self.answer = self.answer + (self.position - self.answer) / min(
-                AVERAGED_CYCLES, 1 + self.descent_cycles // 4
-            )
+            averaged = min(AVERAGED_CYCLES, 1 + self.descent_cycles // 4)
+            self.answer = self.answer + (self.position - self.answer) / averaged
         has_rival = self.warm or math.isfinite(self.kept_error)
         if not (self.on_parts and has_rival):
             self._offer(self.answer, self.position_error)
@@ -274,9 +273,12 @@ class NumericalGradient(Multistart):
     def _after_cycle(self) -> None:
         if not self.stall.reached(self.start_error, self.position_error):
             return
+        # The rows that each cycle leaves out may be all that holds the error up.
         if self.parts.count > self.fewest_parts and not self._table_is_learned:
-            # The parts' disagreement may be all that holds the error up.
             self.parts.merge_pairs()
+            self.stall.extend(self.position_error)
+        elif self.on_boundary and self.parts.count == 1 and not self.on_table:
+            self.on_boundary = False
             self.stall.extend(self.position_error)
         else:
             self._end_descent()

@@ -53,7 +53,7 @@ class Continuous(NumericalGradient):
     class Options(CycleOptions):
         probe: float = 0.001
         parabolas: int = 2
-        max_move: float = 4.0
+        max_move: float | None = None
 
         def __post_init__(self) -> None:
             super().__post_init__()
@@ -73,7 +73,9 @@ class Continuous(NumericalGradient):
     def _move(self) -> None:
         self.direction = self.direction / np.linalg.norm(self.direction)
         guess = max(self.last_distance, self.probe, self.least_probe)
-        self.line.begin(self.start_error, guess, self._shortest_distance(), self.options.max_move)
+        # The minimum of a few rows can lie far from that of all.
+        longest = self.options.max_move or (1.0 if self.parts.count > 1 else 4.0)
+        self.line.begin(self.start_error, guess, self._shortest_distance(), longest)
         self._search_on()
 
     def _arrive(self, errors: Floats) -> None:
@@ -120,7 +122,6 @@ class Improved(Mixed):
         momentum: float = 0.5
         boundary: bool = True
         freeze: bool | None = None  # type: ignore[assignment]
-        max_move: float = 1.0  # the minimum of a few rows can lie far from that of all
 
     def __init__(self, meter: Meter, options: Options, rng: np.random.Generator, warm: bool) -> None:
         # Parts save presentations at the price of more cycles, and so of more writes.
