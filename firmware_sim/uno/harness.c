@@ -78,6 +78,10 @@ static void listen_to(uno_t *uno, uint32_t peripheral, int number, avr_irq_notif
 void uno_power_up(uno_t *uno)
 {
     avr_reset(uno->avr);
+    /* simavr drops a signal that repeats the last one, even across a reset, which would lose the pull-ups. */
+    for (int k = 0; k < uno->avr->irq_pool.count; k++) {
+        if (uno->avr->irq_pool.irq[k]) uno->avr->irq_pool.irq[k]->flags |= IRQ_FLAG_INIT;
+    }
     memset(uno->ram, PAINT, uno->avr->ramend + 1 - RAM_START); /* what stays painted was never used */
     uno->head = uno->tail = 0;
     uno->idle = uno->crashed = false;

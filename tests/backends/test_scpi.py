@@ -14,7 +14,7 @@ import pyvisa
 
 import wp_hw
 from tests.backends.loopback_bench import Bench, LoopbackInstrument, wait_until
-from tests.rigs import AND, CORNERS, forward
+from tests.rigs import AND, CORNERS, XOR, forward
 from wp_hw.backends.scpi import open_rig
 from wp_hw.backends.scpi.description import describe
 from wp_hw.errors import DeviceError, UsageError
@@ -245,6 +245,22 @@ def test_a_refused_command_is_an_error_and_the_rig_is_made_safe(bench):
     assert not bench.dac.output_on
 
 
+def test_a_refusal_is_not_lost_with_a_reply(bench):
+    with rig_on(bench, smu=IMPATIENT) as rig:
+        bench.smu.scripted["SOUR1:VOLT 0.5"].extend([lambda _: bench.smu.errors.append('-221,"Settings conflict"')] * 2)
+        bench.smu.scripted["SYST:ERR?"].append(lambda _: bench.smu.errors.clear())
+        with pytest.raises(DeviceError, match="Settings conflict"):
+            rig.read_outputs(np.array([[0.5, 0]]))
+
+
+def test_an_instrument_without_the_standard_queries_and_commands_that_answer(bench):
+    plain = {"done_query": "", "error_query": ""}
+    with rig_on(bench, smu=plain, dac={"startup": ["OUTP ON", "*ESR?"], "safe": ["*ESR?", "OUTP OFF"]}) as rig:
+        np.testing.assert_allclose(rig.read_outputs(CORNERS), OUTPUTS)
+    assert not {"*OPC?", "SYST:ERR?", "*CLS"} & set(bench.smu.heard)
+    assert bench.dac.heard.count("OUTP OFF") == 1
+
+
 def test_an_absent_instrument_is_named(bench):
     bench.dmm.stop()
     with pytest.raises(DeviceError, match=r"dmm .* does not answer \*IDN\?"):
@@ -339,7 +355,7 @@ def test_the_example_in_the_manual_is_a_valid_rig():
     assert describe(tomllib.loads(page.split("```toml\n")[1].split("```")[0])).layers == (2, 2, 1)
 
 
-def test_learns_and(bench):
+def test_learns_xor(bench):
     with rig_on(bench) as rig:
-        wp_hw.train(rig, AND, "ng-mixed", epochs=400, callback=lambda progress: progress.error < 0.05)
-        assert (np.sign(rig.read_outputs(CORNERS)) == np.sign(AND.targets)).all()
+        wp_hw.train(rig, XOR)
+        assert (np.sign(rig.read_outputs(CORNERS)) == np.sign(XOR.targets)).all()

@@ -26,7 +26,7 @@ static int16_t read_output(uint16_t index) { return (int16_t)(output() + index);
 
 static int32_t read_error(const int16_t *targets, uint16_t beta)
 {
-    return targets[0] == -32768 ? WP_NO_ERROR : (int32_t)(1001LL * (targets[0] - output()) + beta);
+    return targets[0] == -32768 ? WP_BAD_ERROR : (int32_t)(1001LL * (targets[0] - output()) + beta);
 }
 
 static void log_weight(uint16_t index, int16_t code) { fprintf(stderr, "w%d=%d ", index, code); }
@@ -43,7 +43,7 @@ static void log_pattern(int16_t *pattern)
 static int16_t log_output(uint16_t index)
 {
     fprintf(stderr, "read ");
-    return applied[0] == 999 ? WP_NO_OUTPUT : (int16_t)(applied[0] + index + 10 * (readings++ & 1));
+    return applied[0] == 999 ? WP_BAD_OUTPUT : (int16_t)(applied[0] + index + 10 * (readings++ & 1));
 }
 
 static int32_t log_error(const int16_t *targets, uint16_t beta) { return 65000 * targets[0] + log_output(beta); }

@@ -8,6 +8,7 @@ import pytest
 import wp_mcu
 
 from firmware_sim.builds import cached_build, require_tools, run_tool
+from tests.rigs import CORNERS
 from wp_hw.errors import UsageError
 from wp_link.framing import Deframer, Frame
 from wp_link.protocol import OP_HEADER, Kind, Op
@@ -68,6 +69,17 @@ def rows(report, *runs):
 def reading(data):
     packed = int.from_bytes(data[:3], "little", signed=True)
     return None if packed & 31 == 31 else packed >> 5 << (packed & 31)
+
+
+def truth_table(uno):
+    """Whether the LED is lit, for each setting of the two switches."""
+    lit = []
+    for corner in CORNERS:
+        for pin, value in zip((2, 3), corner, strict=True):
+            uno.set_pin(pin, high=bool(value < 0))
+        uno.run(0.01)
+        lit.append(uno.led)
+    return lit
 
 
 def random_operation(rng, n_weights, n_words, n_slots, largest=2**15 - 1):

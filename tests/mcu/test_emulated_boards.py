@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +13,13 @@ import pytest
 import wp_hw
 from firmware_sim import cortex_m
 from firmware_sim.backends import build, launch, open_cortex_m, open_uno
+from firmware_sim.cable import Cable, Faults
+from firmware_sim.serving import Server
 from firmware_sim.uno import build as uno_build
 from tests.backends import conformance
 from tests.backends.loopback_bench import wait_until
-from tests.mcu.talking import skip_without
+from tests.cli import running
+from tests.mcu.talking import skip_without, truth_table
 from tests.rigs import AND, XOR
 from wp_hw.errors import UsageError
 
@@ -83,8 +87,8 @@ def test_a_damaging_cable_and_reboots_do_not_change_a_run(name):
 
 @pytest.mark.parametrize("name", BARE)
 def test_wp_hw_check_passes(name):
-    done = subprocess.run([Path(sys.executable).with_name("wp-hw"), "check", name], capture_output=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    outcome = running.wp_hw("check", name)
+    assert outcome.status == 0, outcome.out + outcome.err
 
 
 @pytest.mark.parametrize("name", BARE)
@@ -125,3 +129,19 @@ def test_qemu_does_not_outlive_a_killed_parent():
             return True
 
     wait_until(is_gone)
+
+
+def test_from_the_command_line_to_a_board_that_runs_alone(tmp_path):
+    with closing(build("uno").board) as board:
+        server = Server(Cable(board, Faults()))
+        serving = threading.Thread(target=server.serve)
+        serving.start()
+        try:
+            assert running.wp_hw("train", "xor", "--backend", server.address, "--out", tmp_path / "xor").status == 0
+            assert "is no board" in running.refused("keep", tmp_path / "xor", "--backend", "simulator")
+            assert running.wp_hw("keep", tmp_path / "xor").status == 0
+        finally:
+            server.stopping.set()
+            serving.join()
+        board.reboot()
+        assert truth_table(board.uno) == [False, True, True, False]

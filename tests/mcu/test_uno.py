@@ -10,6 +10,7 @@ from firmware_sim.uno.build import compile_sketch, require_toolchain
 from firmware_sim.uno.chip import ChipOnPins
 from firmware_sim.uno.machine import RAM_BYTES, Uno
 from tests.mcu import talking
+from tests.mcu.talking import truth_table
 from tests.rigs import CORNERS, XOR
 from wp_link.protocol import NO_BOARD_ID, Op, Report
 
@@ -28,16 +29,6 @@ def uno():
     uno = Uno(compile_sketch("bare"))
     yield uno
     uno.close()
-
-
-def truth_table(uno):
-    lit = []
-    for corner in CORNERS:
-        for pin, value in zip((2, 3), corner, strict=True):
-            uno.set_pin(pin, high=bool(value < 0))
-        uno.run(0.01)
-        lit.append(uno.led)
-    return lit
 
 
 @pytest.mark.parametrize("layers", [(4, 16, 3), (3, 4, 4, 2)])

@@ -1,7 +1,6 @@
 """The `wp-hw` command. Each subcommand is the function `command` of a module here, and imports what it needs late."""
 
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from wp_hw.cli.mistakes import explain
+from wp_hw.cli.mistakes import explaining
 
 COMMANDS: list[str] = [
     # One module a line, in the order of --help.
@@ -25,6 +24,7 @@ COMMANDS: list[str] = [
     "ports",
     "check",
     "firmware",
+    "keep",
     "gateware",
     "spice",
 ]
@@ -41,12 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     before = {number: signal.signal(number, _exit) for number in endings if signal.getsignal(number) == signal.SIG_DFL}
     try:
         typer.main.get_command(_application(arguments)).main(arguments, prog_name="wp-hw")
-    except Exception as error:
-        message = explain(error)
-        if message is None or os.environ.get("WP_HW_TRACEBACK"):
-            raise
-        print(f"Error: {message}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
-        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
@@ -66,7 +62,7 @@ def _application(arguments: list[str]) -> typer.Typer:
     )
     application.callback()(_overview)
     for name in [arguments[0]] if arguments and arguments[0] in COMMANDS else COMMANDS:
-        application.command(name)(import_module(f"{__name__}.{name}").command)
+        application.command(name)(explaining(import_module(f"{__name__}.{name}").command))
     return application
 
 

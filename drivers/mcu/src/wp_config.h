@@ -23,7 +23,7 @@
 #define WP_OUT_OF_LINE static
 #endif
 
-#if defined(__AVR__) && RAMEND < 0x1000
+#if defined(__AVR__) && RAMEND - RAMSTART < 8000
 #define WP_BY_RAM(small, large) (small) /* leaves a quarter of an Uno's 2 KB to the sketch */
 #else
 #define WP_BY_RAM(small, large) (large)

@@ -16,8 +16,8 @@ extern "C" {
 #endif
 
 #define WP_MAX_DEPTH 8
-#define WP_NO_OUTPUT (-32767 - 1)      /* from read_output: an overload or a failed conversion */
-#define WP_NO_ERROR (-2147483647L - 1) /* the same from read_error */
+#define WP_BAD_OUTPUT (-32767 - 1)      /* from read_output: an overload or a failed conversion */
+#define WP_BAD_ERROR (-2147483647L - 1) /* the same from read_error */
 
 typedef struct {
     /* The three functions. During set_weight, wp_weights[index] still holds the code that is being replaced. */

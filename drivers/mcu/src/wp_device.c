@@ -109,7 +109,7 @@ WP_OUT_OF_LINE int16_t mean_output(uint16_t index)
     int32_t total = 0;
     for (uint8_t left = wp_board.averages; left; left--) {
         int16_t output = wp_board.read_output(index);
-        if (output == WP_NO_OUTPUT) return WP_NO_OUTPUT;
+        if (output == WP_BAD_OUTPUT) return WP_BAD_OUTPUT;
         total += output;
     }
     return (int16_t)rounded_mean(total);
@@ -126,7 +126,7 @@ WP_OUT_OF_LINE int32_t read_error(const int16_t *targets)
     int32_t mean = 0, remainders = 0; /* apart, as the readings' total may not fit */
     for (uint8_t left = wp_board.averages; left; left--) {
         int32_t error = wp_board.read_error(targets, wp_device.beta);
-        if (error == WP_NO_ERROR) return WP_NO_ERROR;
+        if (error == WP_BAD_ERROR) return WP_BAD_ERROR;
         mean += error / wp_board.averages;
         remainders += error % wp_board.averages;
     }
@@ -162,13 +162,13 @@ void wp_add_error(wp_sum *sum)
     const int16_t *targets = wp_device.applied + wp_board.n_inputs;
     if (wp_board.read_error) {
         int32_t error = read_error(targets);
-        add(sum, error, error == WP_NO_ERROR ? WP_NO_READING_SHIFT : 0);
+        add(sum, error, error == WP_BAD_ERROR ? WP_NO_READING_SHIFT : 0);
         return;
     }
     uint32_t squares = 0;
     for (uint16_t index = 0; index < wp_board.n_outputs; index++) {
         int16_t output = wp_read_output(index), target = *targets++;
-        if (output == WP_NO_OUTPUT) {
+        if (output == WP_BAD_OUTPUT) {
             sum->shift = WP_NO_READING_SHIFT;
             return;
         }

@@ -12,8 +12,10 @@ extern "C" {
 #define WP_NET_ONE 4096
 
 /* About how long a multiplication and its addition take. It only guides the host's batching. */
-#ifndef WP_NET_PRODUCT_NS
-#define WP_NET_PRODUCT_NS WP_BY_RAM(4000UL, 1000UL)
+#ifdef __AVR__
+#define WP_NET_PRODUCT_NS 4000UL
+#else
+#define WP_NET_PRODUCT_NS 1000UL
 #endif
 
 /* Fill in the device's part of wp_board. The layers are 2-3-1 until a host asks for others. */

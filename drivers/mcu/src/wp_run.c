@@ -61,7 +61,7 @@ static wp_status emit_outputs(void)
 {
     for (uint16_t index = 0; index < wp_board.n_outputs; index++) {
         int16_t output = wp_read_output(index);
-        if (output == WP_NO_OUTPUT) return WP_DEVICE_FAULT;
+        if (output == WP_BAD_OUTPUT) return WP_DEVICE_FAULT;
         emit_word((uint16_t)output);
     }
     return WP_OK;

@@ -40,6 +40,7 @@ class Instrument:
         self._in_step = False
         self._replaced = False
         self._may_have_restarted = self._restarted = False
+        self._restart_matters = True
 
     def connect(self) -> None:
         """Open the instrument and learn who it is. Changes nothing on it."""
@@ -53,19 +54,14 @@ class Instrument:
 
     def start_up(self) -> None:
         if self.table.error_query:
-            self._exchange(["*CLS"], self.table.error_query)
-            self._queued_errors()
+            self._carry_out(["*CLS"])  # errors from before are not ours
         for command in self.table.startup:
             self.send([command])
         self.started = True
 
     def send(self, commands: Sequence[str]) -> None:
         """Return once the instrument has carried the commands out. They may be sent twice, so must be settings."""
-        if len(commands) == 1 and "?" in commands[0]:
-            self._exchange([], commands[0])
-        else:
-            self._exchange(commands, self.table.done_query)
-        if errors := self._queued_errors():
+        if errors := self._carry_out(commands):
             raise DeviceError(f"{self.label} refused {'; '.join(commands)!r}: {errors}")
 
     def numbers(self, query: str, fields: int = 1, unit: str = "", binary: str | None = None) -> Floats:
@@ -90,16 +86,14 @@ class Instrument:
         """Send every safe command, whatever becomes of the ones before it."""
         if not self.identity or self._replaced or not self.table.safe:
             return
-        try:
+        self._restart_matters = False
+        if not self._in_step:
             with suppress(*_LINK_FAULTS):
                 self._write(self.table.safe)  # at once: an instrument that no longer answers may still listen
-            self._in_step = False
-            self._exchange(self.table.safe, self.table.done_query, restart_matters=False)
-            errors = self._queued_errors(restart_matters=False)
+        try:
+            self.send(self.table.safe)
         except DeviceError as failure:
             raise DeviceError(f"{self.label} did not confirm its safe commands: {failure}") from None
-        if errors:
-            raise DeviceError(f"{self.label} reported an error with its safe commands: {errors}")
 
     def close(self) -> None:
         # The resource manager stays open: closing it would close every instrument of the user's script.
@@ -108,21 +102,39 @@ class Instrument:
             with suppress(*_LINK_FAULTS):
                 resource.close()
 
-    def _queued_errors(self, restart_matters: bool = True) -> str:
+    def _carry_out(self, commands: Sequence[str]) -> str:
+        """The errors that the instrument reports for these commands."""
+        for _ in range(ATTEMPTS):
+            settings = []
+            for command in commands:
+                if "?" in command:
+                    self._exchange(settings, command)
+                    settings = []
+                else:
+                    settings.append(command)
+            if settings:
+                self._exchange(settings, self.table.done_query or self.table.identity_query)
+            timeouts = self._counters["timeouts"]
+            # Reading an error takes it off the queue, so a lost reply may have been one.
+            if (errors := self._queued_errors()) or timeouts == self._counters["timeouts"]:
+                return errors
+        return f"its answers to {self.table.error_query} keep coming too late"
+
+    def _queued_errors(self) -> str:
         errors: list[str] = []
         while self.table.error_query and len(errors) < _MAX_QUEUED_ERRORS:
-            reply = _text(self._exchange([], self.table.error_query, restart_matters))
+            reply = _text(self._exchange([], self.table.error_query))
             if _NO_ERROR.match(reply):
                 break
             errors.append(reply)
         return "; ".join(dict.fromkeys(errors))
 
-    def _exchange(self, commands: Sequence[str], query: str, restart_matters: bool = True) -> bytes:
+    def _exchange(self, commands: Sequence[str], query: str) -> bytes:
         for _ in range(ATTEMPTS):
             try:
                 if not self._in_step:
                     self._resynchronize()
-                if self._may_have_restarted and restart_matters:
+                if self._may_have_restarted and self._restart_matters:
                     self._refuse_a_restart()
                 return self._ask(commands, query)
             except _LINK_FAULTS as fault:
@@ -131,20 +143,18 @@ class Instrument:
         optional = {self.table.done_query: "done_query", self.table.error_query: "error_query"}
         remedy = f'If it has no such query, set {optional[query]} = "".' if query in optional else "Check the query."
         raise DeviceError(
-            f"{self.label} gave no reply to {query or commands[0]!r} in {ATTEMPTS} tries: {cause}. "
+            f"{self.label} gave no reply to {query!r} in {ATTEMPTS} tries: {cause}. "
             f"Check its power and cable, or raise timeout_s. {remedy}"
         )
 
     def _ask(self, commands: Sequence[str], query: str) -> bytes:
         self._in_step = False  # and stays so after a timeout or Ctrl-C, when a reply may still be on its way
-        self._write([*commands, query] if query else commands)
-        reply = b""
-        if query:
-            self._counters["round_trips"] += 1
-            deadline = time.monotonic() + self.table.timeout_s
-            reply = self._read(deadline)
-            while query != self.table.identity_query and _text(reply) == self.identity:
-                reply = self._read(deadline)  # the answer to a resynchronization that was itself cut short
+        self._write([*commands, query])
+        self._counters["round_trips"] += 1
+        deadline = time.monotonic() + self.table.timeout_s
+        reply = self._read(deadline)
+        while query != self.table.identity_query and _text(reply) == self.identity:
+            reply = self._read(deadline)  # the answer to a resynchronization that was itself cut short
         self._in_step = True
         return reply
 

@@ -55,7 +55,7 @@ void applyPattern(int16_t *pattern)
 int16_t readOutput(uint16_t)
 {
     int16_t level = analogRead(OUTPUT_PIN);
-    if (level == 0 || level == 1023) return WP_NO_OUTPUT; // at a rail, the true value is unknown
+    if (level == 0 || level == 1023) return WP_BAD_OUTPUT; // at a rail, the true value is unknown
     return (level - 512) * 16 + 8;
 }
 
