@@ -1,4 +1,5 @@
 import copy
+import json
 import os
 import shutil
 import signal
@@ -6,8 +7,10 @@ import signal
 import numpy as np
 import pytest
 
+from tests.backends import conformance
 from wp_hw.backends.spice import chip, open_example, open_rig
 from wp_hw.backends.spice.ngspice import prepare_netlist
+from wp_hw.cli import main
 from wp_hw.errors import DeviceError, UsageError
 
 needs_ngspice = pytest.mark.skipif(not shutil.which("ngspice"), reason="sudo apt-get install ngspice")
@@ -149,7 +152,7 @@ def test_netlist_errors_are_reported_in_ngspices_words(rig, extra, changes, word
 @with_ngspice
 def test_no_convergence_is_no_reading_and_the_next_solve_is_right(rig):
     circuit = rig(LINEAR + "Bflip flip 0 V=v(flip)>0.5?0:v(x)\n")  # no solution above x = 0.5
-    with pytest.raises(DeviceError, match=r"(?s)inputs \[1.0\].*stepping failed.*aborted"):
+    with pytest.raises(DeviceError, match=r"(?s)inputs \[1.0\].*source stepping failed"):
         read(circuit, [0.5, 0], 1)
     assert read(circuit, [0.5, 0], 0.2) == pytest.approx(0.1)
 
@@ -205,3 +208,26 @@ def test_one_seed_is_one_chip():
 def test_a_netlists_own_seed_wins(rig):
     text = LINEAR.replace("1k", "{agauss(1k,100,1)}") + ".options seed=7\n"
     assert read(rig(text, seed=1), [0, 1e-3], 0) == read(rig(text, seed=2), [0, 1e-3], 0) != 1
+
+
+@with_ngspice
+def test_conformance():
+    conformance.check_all(open_example, tolerance=0)
+
+
+@with_ngspice
+def test_the_example_copied_out_learns_xor(tmp_path, capsys):
+    def wp_hw(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code, *capsys.readouterr()
+
+    assert wp_hw("spice", tmp_path / "my chip")[0] == 0
+    rig_file = tmp_path / "my chip" / "chip.toml"
+    status, out, err = wp_hw("train", "xor", "--backend", rig_file, "--seed", 3, "--epochs", 1000, "--json")
+    assert status == 0, err
+    assert json.loads(out)["accuracy"] == 1
+
+    rig_file.write_bytes(b"edited")
+    assert "differs from the example" in wp_hw("spice", rig_file.parent)[2]
+    assert rig_file.read_bytes() == b"edited"

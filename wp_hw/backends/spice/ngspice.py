@@ -19,6 +19,8 @@ _END_OF_REPLY = "wp_hw_end_of_reply"
 _QUESTION = "Run Spice anyway?"
 # ngspice has no status codes: a failed command prints, and the next one runs.
 _FAILURE = re.compile(r"^\s*error\b(?!: \(external\))|simulation\(s\) aborted", re.IGNORECASE | re.MULTILINE)
+# When all else has failed, ngspice passes off the end of a short transient as an operating point.
+_LAST_RESORT = "Transient op started"
 _CHATTER = re.compile(
     r"Note:|Circuit:|Doing analysis|Warning: Further gmin|Warning from checkvalid|ERROR: \(external\)"
     r"|please check if X-server|or ngspice is compiled|-+( +-+)*$"
@@ -85,8 +87,7 @@ class Ngspice:
             self._commands = cast(IO[str], self.process.stdin)
             self._stop = weakref.finalize(self, _stop, self.process, self._commands)
             threading.Thread(target=_read_replies, args=(self.process.stdout, self._replies), daemon=True).start()
-            # With its default optran, ngspice would pass off a short transient as an operating point.
-            self._run(["set num_threads=1", "set numdgt=16", "set nomoremode", "optran 1 1 1 0 0 0"])
+            self._run(["set num_threads=1", "set numdgt=16", "set nomoremode"])
 
     @property
     def closed(self) -> bool:
@@ -123,6 +124,8 @@ class Ngspice:
                 reply, complete = self._replies.get(timeout=self._timeout_s)
             except queue.Empty:
                 raise DeviceError(f"ngspice gave no answer in {self._timeout_s:g} s (timeout_s)") from None
+            if _LAST_RESORT in reply:
+                raise DeviceError(f"ngspice found no operating point:\n{_quote(reply.partition(_LAST_RESORT)[0])}")
             if not complete or _FAILURE.search(reply):
                 raise DeviceError(f"ngspice {'says' if complete else 'stopped'}:\n{_quote(reply)}")
         except BaseException:
