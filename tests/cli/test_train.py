@@ -128,6 +128,7 @@ def test_a_mistake_is_named_and_leaves_no_run_behind(arguments, cause):
         ("self.reads += 1", "self.reads +=", "SyntaxError", False),
         ("super().__init__(wp_hw.Spec(n_weights=13", "super().__init__(wp_hw.Spec(n_weights=12", "13 weights", False),
         ("first = self.weights[:9]", "first = self.weights[:8]", "ValueError", True),
+        ("self.reads += 1", "raise BrokenPipeError(32, 'meter gone')", "meter gone", True),
     ],
 )
 def test_a_mistake_in_the_users_rig_is_shown_with_its_line(old, new, cause, opened):
@@ -136,6 +137,11 @@ def test_a_mistake_in_the_users_rig_is_shown_with_its_line(old, new, cause, open
     assert cause in message
     assert f"my_rig.py, line {RIG[: RIG.index(old)].count(chr(10)) + 1}: {new}" in message
     assert Path("closed.txt").exists() == opened
+
+
+def test_a_rigs_method_with_the_wrong_arguments_is_named():
+    Path("my_rig.py").write_text(RIG.replace("write_weights(self, ", "write_weights("), encoding="utf-8")
+    assert "write_weights must take (self, weights)" in refused("train", "xor", "--backend", "my_rig.py")
 
 
 def test_a_rig_that_returns_nan_for_ever_is_reported_and_closed():

@@ -15,7 +15,7 @@ for name in ("fcntl", "termios", "tty", "pty", "resource", "pwd", "grp", "readli
     sys.modules[name] = None
 for name in ("fork", "openpty", "forkpty", "killpg", "setsid", "getuid", "geteuid", "sched_getaffinity", "mkfifo"):
     vars(os).pop(name, None)
-for name in ("SIGHUP", "SIGKILL", "SIGALRM", "SIGPIPE", "SIGUSR1", "alarm", "setitimer", "pthread_kill", "pause"):
+for name in ("SIGHUP", "SIGALRM", "SIGPIPE", "SIGUSR1", "alarm", "setitimer", "pthread_kill", "pause"):
     vars(signal).pop(name, None)
 """
 

@@ -1,5 +1,6 @@
 """A user's own rig, named as `my_rig.py:MyRig`."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -11,6 +12,13 @@ from wp_hw.errors import UsageError
 
 RIG_MARK = "__wp_hw_rig__"
 """A global that marks a rig's module, so that an error can be traced to the user's own line."""
+
+_METHODS = {
+    "write_weights": ("self", "weights"),
+    "read_error": ("self", "inputs", "targets"),
+    "read_outputs": ("self", "inputs"),
+    "close": ("self",),
+}
 
 
 def load_rig(path: Path, name: str) -> Callable[..., Any]:
@@ -29,7 +37,20 @@ def load_rig(path: Path, name: str) -> Callable[..., Any]:
     if not callable(found):
         problem = f"{path} has no class {name}" if name else f"name the rig's class, as in {path}:MyRig"
         raise UsageError(f"{problem}. Its subclasses of wp_hw.BlackBoxNetwork: {', '.join(rigs) or 'none'}")
+    _check_methods(found)
     return found
+
+
+def _check_methods(rig: object) -> None:
+    """A call with the wrong arguments would fail outside the user's file, where no line of theirs could be shown."""
+    for name, parameters in _METHODS.items():
+        if inspect.isfunction(method := inspect.getattr_static(rig, name, None)):
+            try:
+                inspect.signature(method).bind(*parameters)
+            except TypeError:
+                code = inspect.unwrap(method).__code__
+                place = f"{code.co_filename}, line {code.co_firstlineno}"
+                raise UsageError(f"{name} must take ({', '.join(parameters)})\n  in {place}") from None
 
 
 @cache

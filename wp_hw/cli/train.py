@@ -90,16 +90,20 @@ def command(
         hidden=None if sizes is None else list(sizes),
         folds=folds,
     )
+    made_here = [folder for folder in ([Path("runs")] if out is None else [out, *out.parents]) if not folder.exists()]
+    if out is None:
+        out = _new_folder(data)
+        made_here.insert(0, out)
     # The run is recorded before anything slow begins, so that it can be resumed however early it is killed.
-    with Recorder.create(out or _new_folder(data), settings, asked) as recorder:
+    with Recorder.create(out, settings, asked) as recorder:
         try:
             carry_out(recorder, asked, as_json)
         except Exception:
             if recorder.record.device is None:
-                recorder.discard()
                 with suppress(OSError):
-                    if out is None:
-                        recorder.folder.parent.rmdir()
+                    recorder.discard()
+                    for folder in made_here:
+                        folder.rmdir()
             raise
 
 

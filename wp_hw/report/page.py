@@ -14,8 +14,8 @@ MOST_FITS = 6
 
 
 def render(run: Run, scores: Scores | None, boundary: Boundary | None) -> str:
-    history = run.history[np.isfinite(run.history).all(axis=1)]
     drawn = {"weights": figures.weights(run.weights, run.device.layers)}
+    history = run.history[np.isfinite(run.history).all(axis=1)]
     if len(history):
         drawn["curve"] = figures.learning_curve(history)
     classes = () if scores is None else run.encoding.classes

@@ -62,11 +62,10 @@ def weights_header(weights: Floats, device: Device) -> str:
         bits = next((bits for bits in (8, 16, 32) if max(map(abs, [*codes, *ends])) < 2 ** (bits - 1)), 64)
         parts.append("/* weight = origin + code * step */")
         for name in ("origin", "step"):
-            values = _floats(device.each(name))
-            alike = len(set(values)) == 1
+            values = _floats(np.ravel(getattr(device, name)))
             parts.append(
                 f"#define WP_WEIGHT_{name.upper()} ({values[0]})"
-                if alike
+                if len(values) == 1
                 else _array("float", f"wp_weight_{name}s[WP_N_WEIGHTS]", values)
             )
         parts.append(_array(f"int{bits}_t", "wp_weight_codes[WP_N_WEIGHTS]", [str(code) for code in codes]))

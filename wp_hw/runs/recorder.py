@@ -39,6 +39,8 @@ class Recorder:
     written, because a step that fails leaves no state to go on from, and its device cannot be asked for one.
     """
 
+    _device: Device
+
     def __init__(self, folder: Path, record: Record, lock: sqlite3.Connection) -> None:
         self.folder = folder
         self.record = record
@@ -98,6 +100,7 @@ class Recorder:
             raise UsageError(f"this is not the device that the run began on: {differences}. {start_anew(self.folder)}")
         if self.record.patterns not in (None, patterns):
             raise UsageError(f"the data has changed since the run began. {start_anew(self.folder)}")
+        self._device = device
         self.amend(device=device, patterns=patterns)
         self.save_json(files.RECORD, self.record)
 
@@ -134,6 +137,7 @@ class Recorder:
         with _saving(self.folder):
             self._checkpoints.save(state)
         with suppress(OSError):  # a spreadsheet that holds history.csv open is no reason to stop
+            (self.folder / files.HEADER).unlink(missing_ok=True)  # of an earlier sitting's weights
             self._write_tables(result, link)
         pause_s = (time.thread_time() - began_cpu) / WRITE_SHARE
         self._write_due_s = began + min(max(INTERVAL_S, pause_s), LONGEST_INTERVAL_S)
@@ -152,15 +156,14 @@ class Recorder:
     def save_result(self, result: Result, link: dict[str, int]) -> None:
         with _saving(self.folder):
             self._write_tables(result, link)
+            files.write_text(self.folder / files.HEADER, weights_header(result.weights, self._device))
 
     def save_json(self, name: str, value: Any) -> None:
         with _saving(self.folder):
             files.write_json(self.folder / name, value)
 
     def _write_tables(self, result: Result, link: dict[str, int]) -> None:
-        if self.record.device is not None:
-            files.write_text(self.folder / files.WEIGHTS, weights_csv(result.weights, self.record.device))
-            files.write_text(self.folder / files.HEADER, weights_header(result.weights, self.record.device))
+        files.write_text(self.folder / files.WEIGHTS, weights_csv(result.weights, self._device))
         rows = (f"{n:.0f},{writes:.0f},{s:.6f},{error!r}\n" for n, writes, s, error in result.history.tolist())
         files.write_text(self.folder / files.HISTORY, HISTORY_COLUMNS + "\n" + "".join(rows))
         files.write_json(self.folder / files.RESULT, {name: getattr(result, name) for name in TOTALS} | {"link": link})
@@ -173,11 +176,9 @@ class Recorder:
 
     def discard(self) -> None:
         """Take back a `create` whose run could not begin."""
-        (self.folder / files.RECORD).unlink(missing_ok=True)
         self.close()
-        with suppress(OSError):
-            (self.folder / files.LOCK).unlink()
-            self.folder.rmdir()
+        for name in (files.RECORD, files.LOCK):
+            (self.folder / name).unlink(missing_ok=True)
 
     def close(self) -> None:
         self._writer.shutdown()
