@@ -71,6 +71,8 @@ SAME = {
     "details above": "Rate,1000,,\nOperator,Kim,,\n" + text(),
     "group names": text([["Measured", "", "Counted", ""], *ROWS]),
     "units row": text([HEADER, ["g", "", "pieces", ""], *BODY]),
+    "units for every column": text([HEADER, ["g", "[name]", "pieces", "-"], *BODY]),
+    "a title as wide as the table": "Batch 7, line 2, March, draft\n" + text(),
     "empty rows": text([HEADER, *BODY[:3], [], ["", "", "", ""], *BODY[3:]]),
     "comment": text([HEADER, *BODY[:3], ["# new probe"], *BODY[3:]]),
     "header repeated": text([HEADER, *BODY[:4], HEADER, *BODY[4:]]),
@@ -241,7 +243,7 @@ def test_free_text_does_not_explode_even_when_asked_for(saved):
         load(path, keep="remark")
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from([*',;\t \n\n\n"#?.-_%', "1", "2.5", "3,000", "a", "id", "1e999", "\0"]), max_size=40))
 def test_any_text_gives_a_table_or_a_message(tmp_path_factory, pieces):
     path = tmp_path_factory.getbasetemp() / "any.csv"

@@ -48,11 +48,12 @@ class Cells:
         if self._raw.dtype.kind == "f":
             return self._raw
         texts = self._raw.tolist()
-        joined = "\n".join(texts)
+        joined = "\t".join(texts)
+        # Python would read 1_2 as twelve, and 1.250 is no fraction where decimals follow a comma.
         if "_" in joined or (self.sheet.decimal == "," and "." in joined):
             return None
-        if self.sheet.decimal == ",":
-            texts = [text.replace(",", ".") for text in texts]
+        if self.sheet.decimal == "," and joined.count("\t") < len(texts):
+            texts = joined.replace(",", ".").split("\t")
         with suppress(ValueError):
             return np.array(texts, dtype=np.float64)
         with suppress(ValueError):
@@ -88,8 +89,8 @@ class Cells:
         if (huge := np.abs(values) > 1e150).any():
             row = int(np.argmax(huge))
             raise UsageError(
-                f"{self.sheet.where(row, self.index)}: {self.texts[row]!r} is too large to train on. "
-                f"Mend it, or give --missing {self.texts[row]}"
+                f"{self.sheet.where(row, self.index)}: {self.texts[row][:60]!r} is too large to train on. "
+                f"Mend it, or give --missing {self.texts[row][:60]}"
             )
         return Column(self.name, values)
 
@@ -105,8 +106,8 @@ class Cells:
                 else:
                     cause = "is no number"
                 raise UsageError(
-                    f"{self.sheet.where(self.texts.index(text), self.index)}: {text!r:.80} {cause}. "
-                    f"Mend it, or give --missing {text!r:.80} if it stands for no value.{remedy}"
+                    f"{self.sheet.where(self.texts.index(text), self.index)}: {text[:60]!r} {cause}. "
+                    f"Mend it, or give --missing {text[:60]!r} if it stands for no value.{remedy}"
                 )
         values = {text: number.value for text, number in self._parsed.items() if number}
         return np.array([values.get(text, nan) for text in self.texts])

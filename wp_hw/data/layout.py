@@ -22,6 +22,7 @@ Row = tuple[int, list[str]]
 SAMPLE_ROWS = 200
 _JUDGED_COLUMNS = 60
 _CHUNK_CELLS = 50_000
+_UNIT = re.compile(r"[(\[].*[)\]]|-+|%|\u00b0\w?|[pnu\u00b5\u03bcmckMG]?([gmsAFKNVW]|Hz|Pa|[Oo]hm)[23]?(/\w+)?")
 _TOTALS = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std|stdev|min|max|count):?", re.IGNORECASE)
 
 
@@ -109,7 +110,7 @@ class _Top:
         if header is None and start == len(self.rows):
             return (None, full[0]) if expected else (full[0], full[0] + 1)
         if header is None:
-            header = max((k for k in full if k < start), key=self._count_names, default=None)
+            header = max((k for k in full if k < start), key=self._fitness_as_header, default=None)
         if header is None and self._is_header_of_numbers(start):
             header = start
         if header is None:
@@ -118,7 +119,7 @@ class _Top:
             return None, start
         # Units, and rules such as ---, lie between the names and the first row with anything of the data in it.
         units = header + 1
-        while units < min(start, header + 3) and not self._votes(units)[0] and (start < len(self.rows)):
+        while units < min(start, header + 3) and not self._votes(units)[0] and start < len(self.rows):
             units += 1
         return header, units
 
@@ -142,8 +143,10 @@ class _Top:
         data, names = self._votes(row)
         return self._is_full(row) and data > names
 
-    def _count_names(self, row: int) -> int:
-        return len({cell for cell in self.rows[row] if cell and not self._is_number(cell)})
+    def _fitness_as_header(self, row: int) -> tuple[int, bool, int]:
+        """The most different names; then not a row of units; then the nearest to the data."""
+        names = {cell for cell in self.rows[row] if cell and not self._is_number(cell)}
+        return len(names), 2 * sum(bool(_UNIT.fullmatch(name)) for name in names) < len(names), row
 
     def _holding(self, expected: Sequence[str]) -> int | None:
         keys = set(map(name_key, expected))
@@ -226,7 +229,7 @@ def _end_of_data(cells: NDArray[Any], decimal: str) -> int:
 
 
 def _aligned(headings: list[str], columns: list[NDArray[Any]], where: str) -> list[str]:
-    used = max((k + 1 for k, column in enumerate(columns) if (column != "").any()), default=0)
+    used = next((k for k in range(len(columns), 0, -1) if (columns[k - 1] != "").any()), 0)
     if len(headings) == used - 1 and len(set(columns[0].tolist())) == len(columns[0]):
         return ["", *headings]  # R writes no heading above its row names
     if any(headings[len(columns) :]) or (len(headings) < used and not _is_margin("", columns[len(headings)], True)):

@@ -143,7 +143,8 @@ def _why_not(cells: Cells, alone: bool) -> str | None:
         return None
     if words[-1] in _NUMBERING_WORDS or (nameless_first and distinct >= 20 and values.min() >= 1000):
         return "IDs"
-    counts_rows = distinct == len(values) == values.max() - values.min() + 1
+    no_accident = distinct >= 10 or (np.diff(values) == 1).all()
+    counts_rows = no_accident and distinct == len(values) == values.max() - values.min() + 1
     return "a row count" if counts_rows and (cells.index == 0 or values.min() in (0, 1)) else None
 
 

@@ -76,14 +76,19 @@ class Summary:
 
     def lines(self) -> list[str]:
         """Plain text. It quotes the user's file, so print it without markup."""
-        lines = [f"Read {self.source}: {self.rows:,} rows", f"Features ({len(self.features)}): {listed(self.features)}"]
+        lines = [
+            f"Read {self.source}: {self.rows:,} row{'s' * (self.rows != 1)}",
+            f"Features ({len(self.features)}): {listed(self.features)}",
+        ]
         if self.categorical:
             lines.append(f"Read as categories: {listed(self.categorical)}")
         if self.dropped:
             lines.append(f"Dropped: {listed(f'{name} ({reason})' for name, reason in self.dropped.items())}")
         if self.classes:
             counts = listed((f"{label} ({count:,})" for label, count in self.classes.items()), 12)
-            lines.append(f"Target: {self.targets[0]}, {len(self.classes)} classes: {counts}")
+            lines.append(
+                f"Target: {self.targets[0]}, {len(self.classes)} class{'es' * (len(self.classes) > 1)}: {counts}"
+            )
         elif self.targets:
             lines.append(f"Target: {listed(self.targets)}, fitted as a quantity")
         if self.missing_cells:

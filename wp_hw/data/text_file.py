@@ -23,8 +23,8 @@ _SAMPLE_CELLS = 5_000
 
 def text_rows(path: Path, options: ReadOptions) -> Rows:
     source, content = str(path), path.read_bytes()
-    # The slack is for titles, and for a blank line after each row; the exact count comes later.
-    check_size(source, rows=content.count(b"\n") // 2 - SAMPLE_ROWS)
+    # A quick refusal, with slack for titles. The exact count comes later.
+    check_size(source, rows=content.count(b"\n") - SAMPLE_ROWS)
 
     def lines() -> Iterator[str]:
         try:

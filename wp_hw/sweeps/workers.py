@@ -1,5 +1,6 @@
 """Spreads batches of chips over this machine's cores, or over a Dask cluster."""
 
+import warnings
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -27,7 +28,9 @@ def on_joblib(plan: Plan, batches: list[Batch], jobs: int | None) -> Generator[F
 
     n_jobs = min(jobs or joblib.cpu_count(), len(batches))
     parallel = joblib.Parallel(n_jobs, batch_size=1, return_as="generator_unordered")
-    yield from parallel(joblib.delayed(train_batch)(batch, plan) for batch in batches)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ tasks", module="joblib")  # an interruption is meant to cancel them
+        yield from parallel(joblib.delayed(train_batch)(batch, plan) for batch in batches)
 
 
 def on_dask(plan: Plan, batches: list[Batch], scheduler: str) -> Generator[Finished, None, None]:
