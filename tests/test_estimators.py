@@ -16,13 +16,13 @@ SIDES = np.where(POINTS[:, 0] > 0, "right", "left")
 @pytest.mark.parametrize("kind", [NetworkClassifier, NetworkRegressor])
 def test_scikit_learns_checks_all_run_and_pass(kind, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it one check is skipped
-    results = check_estimator(kind(), on_fail=None)
+    results = check_estimator(kind(epochs=10), on_fail=None)
     assert len(results) > 40
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] != "passed"] == []
 
 
 def test_cross_val_score_on_the_analog_chip():
-    model = NetworkClassifier(4, backend="analog", backend_options={"bits": 7})
+    model = NetworkClassifier(4, backend="analog", backend_options={"bits": 7}, epochs=20)
     assert cross_val_score(model, *load_iris(return_X_y=True), cv=3).mean() > 0.9
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
+from functools import cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,6 +23,9 @@ from wp_hw.errors import UsageError
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.sizing import default_hidden
 from wp_hw.training import train
+
+# Searching the installed packages takes longer than a prediction. A rig's file may change, so it is read each time.
+_find_installed = cache(find_backend)
 
 
 class _NetworkEstimator(BaseEstimator):
@@ -114,7 +118,8 @@ class _NetworkEstimator(BaseEstimator):
         options = self.backend_options or {}
         if callable(self.backend):
             return Backend(repr(self.backend), self.backend, tuple(options)).open(layers, seed, **options)
-        return find_backend(str(self.backend)).open(layers, seed, **options)
+        name = str(self.backend)
+        return (_find_installed if name.isidentifier() else find_backend)(name).open(layers, seed, **options)
 
 
 def _required(y: Any, **checks: Any) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """`wp-hw sweep`."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -80,6 +81,7 @@ def command(
     if hidden is None and layers is not None:
         plan["hidden"] = layers[1:-1]
     out = out or _default_folder(data, [table.fingerprint(), sorted(axes), plan])
+    logging.getLogger("distributed.client").disabled = True  # it logs a traceback for what becomes our own message
     try:
         with _progress_bar() as report:
             yields = sweep(
