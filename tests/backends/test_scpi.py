@@ -261,6 +261,22 @@ def test_an_instrument_without_the_standard_queries_and_commands_that_answer(ben
     assert bench.dac.heard.count("OUTP OFF") == 1
 
 
+def test_a_late_confirmation_is_not_taken_for_the_next_one(bench):
+    with rig_on(bench, smu={"done_query": "", "error_query": ""} | IMPATIENT) as rig:
+
+        def late(connection):
+            wait_until(lambda: rig.link_counters()["timeouts"])
+            connection.sendall(f"{bench.smu.obey('*IDN?')}\n".encode())
+
+        def slow(connection):
+            time.sleep(0.05)
+            bench.smu.obey("SOUR1:VOLT 1")
+
+        bench.smu.scripted["*IDN?"].append(late)
+        bench.smu.scripted["SOUR1:VOLT 1"].append(slow)
+        np.testing.assert_allclose(rig.read_outputs(CORNERS), OUTPUTS)
+
+
 def test_an_absent_instrument_is_named(bench):
     bench.dmm.stop()
     with pytest.raises(DeviceError, match=r"dmm .* does not answer \*IDN\?"):

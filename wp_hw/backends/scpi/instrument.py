@@ -38,6 +38,7 @@ class Instrument:
         self._is_socket = table.resource.upper().endswith("::SOCKET")
         self._is_stream = self._is_socket or table.resource.upper().startswith("ASRL")
         self._in_step = False
+        self._identities_due = 0
         self._replaced = False
         self._may_have_restarted = self._restarted = False
         self._restart_matters = True
@@ -46,6 +47,7 @@ class Instrument:
         """Open the instrument and learn who it is. Changes nothing on it."""
         try:
             self._open()
+            self._identify()
         except _LINK_FAULTS as fault:
             raise DeviceError(
                 f"{self.label} does not answer {self.table.identity_query}: {fault}. "
@@ -105,7 +107,7 @@ class Instrument:
     def _carry_out(self, commands: Sequence[str]) -> str:
         """The errors that the instrument reports for these commands."""
         for _ in range(ATTEMPTS):
-            settings = []
+            settings: list[str] = []
             for command in commands:
                 if "?" in command:
                     self._exchange(settings, command)
@@ -154,23 +156,30 @@ class Instrument:
         deadline = time.monotonic() + self.table.timeout_s
         reply = self._read(deadline)
         while query != self.table.identity_query and _text(reply) == self.identity:
-            reply = self._read(deadline)  # the answer to a resynchronization that was itself cut short
-        self._in_step = True
+            reply = self._read(deadline)  # from before a bus was opened again
+        self._in_step, self._identities_due = True, 0
         return reply
 
     def _resynchronize(self) -> None:
-        """Replies come in order, so all that comes before the instrument's identity is stale."""
         self._counters["resyncs"] += 1
         try:
-            self._write([self.table.identity_query])
-            deadline = time.monotonic() + self.table.timeout_s
-            while not _text(self._read_line(deadline)).endswith(self.identity):
-                pass
+            self._skip_stale_replies()
             # Only a TCP connection that still stands proves that the power stayed on.
             self._may_have_restarted |= not self._is_socket
         except _LINK_FAULTS:
             self._may_have_restarted = True
             self._open()
+            if self._is_socket:
+                self._identify()
+            else:  # opening a bus again does not end what the instrument was saying
+                self._skip_stale_replies()
+
+    def _skip_stale_replies(self) -> None:
+        """Replies come in order, so all that comes before the instrument's identity is stale."""
+        self._write([self.table.identity_query])
+        deadline = time.monotonic() + self.table.timeout_s
+        while self._identities_due:
+            self._identities_due -= _text(self._read_line(deadline)).endswith(self.identity)
 
     def _refuse_a_restart(self) -> None:
         if not self._restarted:  # reading the register clears it
@@ -185,8 +194,10 @@ class Instrument:
 
     def _open(self) -> None:
         self.close()
+        self._identities_due = 0
         table = self.table
         timeout_ms = round(table.timeout_s * 1000)
+        serial_settings: dict[str, Any] = {"baud_rate": table.baud} if table.baud else {}
         try:
             manager = pyvisa.ResourceManager(self._visa_library)
             self._resource = manager.open_resource(
@@ -194,12 +205,15 @@ class Instrument:
                 open_timeout=timeout_ms,
                 timeout=timeout_ms,
                 read_termination=table.read_termination,
-                **({"baud_rate": table.baud} if table.baud else {}),
+                **serial_settings,
             )
         except ValueError as unusable:
             raise UsageError(f"{self.label} cannot be opened: {unusable}") from None
         except Exception as fault:  # pyvisa-py raises the bare class when it cannot connect
             raise ConnectionError(fault) from fault
+
+    def _identify(self) -> None:
+        table = self.table
         found = _text(self._ask([], table.identity_query))
         if table.identity.lower() not in found.lower() or self.identity not in ("", found):
             self._replaced = True
@@ -211,6 +225,7 @@ class Instrument:
     def _write(self, lines: Sequence[str]) -> None:
         if self._resource is None:
             raise ConnectionError("not connected")
+        self._identities_due += lines.count(self.table.identity_query)
         messages = [(line + self.table.write_termination).encode("ascii") for line in lines]
         # On a socket, a second write would wait 40 ms for the first one's acknowledgement.
         for message in [b"".join(messages)] if self._is_socket else messages:
