@@ -1,4 +1,4 @@
-"""The bare sketch on an Uno in simavr: memory, and speed in emulated cycles, which are the same on any machine.
+"""The bare sketch on an Uno in simavr: memory, and speed in emulated cycles, which do not depend on the computer.
 
 python -m bench.firmware
 """

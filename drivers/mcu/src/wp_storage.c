@@ -60,7 +60,8 @@ static bool store(const void *source, uint16_t count)
 
 static bool seal(void)
 {
-    const uint8_t bytes[CRC_BYTES] = {(uint8_t)~crc, (uint8_t)(~crc >> 8), (uint8_t)(~crc >> 16), (uint8_t)(~crc >> 24)};
+    uint8_t bytes[CRC_BYTES];
+    for (uint8_t byte = 0; byte < CRC_BYTES; byte++) bytes[byte] = (uint8_t)(~crc >> 8 * byte);
     return store(bytes, sizeof bytes);
 }
 
@@ -73,7 +74,8 @@ static bool needs_id(void)
 
 static bool has_room_for(uint16_t n_weights)
 {
-    return KEPT_ADDRESS + sizeof wp_board.layers + sizeof n_weights + 2UL * n_weights + CRC_BYTES <= wp_board.storage_bytes;
+    uint32_t record_bytes = sizeof wp_board.layers + sizeof n_weights + 2UL * n_weights + CRC_BYTES;
+    return KEPT_ADDRESS + record_bytes <= wp_board.storage_bytes;
 }
 
 bool wp_can_keep(void) { return has_room_for(wp_board.n_weights); }
