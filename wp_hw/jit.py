@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
@@ -23,9 +24,11 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     Each new combination of argument types compiles again, and a read-only array is a type of its own.
     """
     compiled: Any = numba.njit(**_OPTIONS | options)(function)
-    if isinstance(compiled, Dispatcher):  # it is not under NUMBA_DISABLE_JIT
-        with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+    if compiled is not function:  # as it would be under NUMBA_DISABLE_JIT
+        try:
             compiled._cache = _DiskCache(function)
+        except RuntimeError:  # neither the package's folder nor the user's cache folder is writable
+            compiled._cache = _NoCache()
     return compiled
 
 
@@ -44,11 +47,14 @@ class _DiskCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would import its whole compiler and SciPy here, which takes longer than a small run.
         rtsys.initialize(target_context)
-        loaded = None
-        with suppress(OSError):
+        try:
             loaded = self._load_overload(sig, target_context)
+        except (OSError, EOFError, UnpicklingError):  # cut short, as by a power failure
+            loaded = None
+            with suppress(OSError):
+                self.flush()
         if loaded is None:
-            _say_compiling()
+            _say_compiling("It takes some seconds, the first time only.")
         return loaded
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -58,6 +64,11 @@ class _DiskCache(FunctionCache):
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         files = sorted(_source_files(self._py_func, {__file__}))
         return super()._index_key(sig, codegen), hashlib.sha256(b"".join(map(_read, files))).hexdigest()
+
+
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _say_compiling("Set NUMBA_CACHE_DIR to a writable folder, and it is done only once.")
 
 
 def _source_files(function: Any, found: set[str]) -> set[str]:
@@ -74,5 +85,5 @@ def _read(file: str) -> bytes:
 
 
 @cache
-def _say_compiling() -> None:
-    print("wp_hw: compiling for this processor. It takes some seconds, the first time only.", file=sys.stderr)
+def _say_compiling(advice: str) -> None:
+    print(f"wp_hw: compiling for this processor. {advice}", file=sys.stderr)

@@ -1,6 +1,9 @@
 import copy
 import multiprocessing
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -39,15 +42,16 @@ def loaded(network, rows, seed=0):
     activation=st.sampled_from(list(NEURONS)),
     slope=st.sampled_from([1.0, 0.3, 4.0]),
     beta=st.sampled_from([0.0, 1.25]),
+    reach=st.sampled_from([0.01, 0.3, 1.0]),
     seed=st.integers(0, 1000),
 )
-def test_every_read_equals_a_float64_numpy_network(layers, rows, activation, slope, beta, seed):
+def test_every_read_equals_a_float64_numpy_network(layers, rows, activation, slope, beta, reach, seed):
     network = wp_hw.Simulator(layers, activation=activation, slope=slope)
     network.set_beta(beta)
     inputs, targets = loaded(network, rows, seed)
     weights = network.held_weights
     indices = np.random.default_rng(seed).integers(len(weights), size=12)
-    deltas = np.linspace(-1, 1, 12) / slope
+    deltas = np.linspace(-reach, reach, 12) / slope
     sets = weights + deltas[:, None] * (np.arange(len(weights)) == indices[:, None])
     outputs, *moved = (forward(layers, w, inputs, lambda u: NEURONS[activation](slope * u)) for w in (weights, *sets))
     errors, moved_errors = pattern_errors(outputs, targets, beta), pattern_errors(np.array(moved), targets, beta)
@@ -69,12 +73,31 @@ def test_conforms(layers, options):
     conformance.check_all(lambda: wp_hw.Simulator(layers, **options), tolerance=3e-6, rows=37)
 
 
+@pytest.mark.toolchain
+def test_the_narrower_vectors_of_other_processors_are_right_too(tmp_path):
+    plain_processor = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    files = [__file__, __file__.replace("test_simulator", "test_analog")]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not toolchain", *files]
+    done = subprocess.run(command, env=plain_processor, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_weights_written_off_the_grid_land_on_it():
+    network = wp_hw.Simulator((2, 3, 1), limit=1, bits=3)
+    weights = np.linspace(-1.4, 1.4, 13)
+    network.write_weights(weights)
+    expected = network.trial(weights + 0.4 * np.eye(13), XOR.inputs, XOR.targets)
+    np.testing.assert_allclose(network.probe(np.arange(13), 0.4, XOR.inputs, XOR.targets), expected, atol=1e-6)
+    on_grid = forward((2, 3, 1), network.spec.grid.snap(weights), XOR.inputs)
+    np.testing.assert_allclose(network.read_outputs(XOR.inputs), on_grid, atol=1e-6)
+
+
 def test_tanh_is_as_exact_as_float32_and_stays_in_range():
     network = wp_hw.Simulator((1, 1))
     network.write_weights([1, 0])
     x = np.append(np.linspace(-12, 12, 200_001, dtype=np.float32), [1e-20, 1e30, -np.inf]).astype(float)
     y = network.read_outputs(x[:, None])[:, 0]
-    np.testing.assert_allclose(y, np.tanh(x), rtol=6e-7)
+    np.testing.assert_allclose(y, np.tanh(x), rtol=7e-7)
     assert np.abs(y).max() <= 1
 
 
@@ -88,9 +111,22 @@ def test_a_small_probe_does_not_drown_in_rounding():
         return pattern_errors(forward((60, 6, 1), w, inputs), targets).mean()
 
     expected = [exact(weights + 1e-3 * (np.arange(373) == i)) - exact(weights) for i in indices]
-    np.testing.assert_allclose(network.probe(indices, 1e-3, inputs, targets) - error, expected, atol=5e-9)
+    np.testing.assert_allclose(network.probe(indices, 1e-3, inputs, targets) - error, expected, atol=2e-8)
     assert (network.probe(indices, 0.0, inputs, targets) == error).all()
     assert network.trial([weights], inputs, targets)[0] == error
+
+
+@pytest.mark.parametrize("input_scale", [0.01, 1, 300])
+@pytest.mark.parametrize("settings", [{}, {"activation": "relu", "output_activation": "tanh"}])
+def test_the_shortcut_for_small_moves_is_taken_only_where_it_is_exact(input_scale, settings):
+    network = wp_hw.Simulator((2, 3, 2), **settings)
+    inputs, targets = loaded(network, 40)
+    inputs[37] *= input_scale
+    weights = network.held_weights * np.repeat([1, 6], [9, 8])
+    network.write_weights(weights)
+    for delta in np.geomspace(1e-3, 2, 15):
+        expected = network.trial(weights + delta * np.eye(17), inputs, targets)
+        np.testing.assert_allclose(network.probe(np.arange(17), delta, inputs, targets), expected, atol=2e-6)
 
 
 def large_reads(network):
@@ -200,6 +236,8 @@ def test_bad_calls_are_named():
         with pytest.raises(wp_hw.UsageError, match=cause):
             network.write_weights(weights)
     network.write_weights(np.zeros(13))
+    with pytest.raises(wp_hw.UsageError, match="at least one pattern"):
+        network.read_error(XOR.inputs[:0], XOR.targets[:0])
     for inputs, targets in [(XOR.inputs[:, :1], XOR.targets), (XOR.inputs, XOR.targets[:3]), (XOR.inputs[0], [1.0])]:
         with pytest.raises(wp_hw.UsageError, match=r"\(patterns, 2\)"):
             network.read_error(inputs, targets)

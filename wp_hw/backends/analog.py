@@ -95,7 +95,7 @@ class AnalogChip(Emulator):
     @classmethod
     def ideal(cls, layers: Sequence[int], **settings: Any) -> Self:
         """A chip with every effect off, except those given: for studying one at a time."""
-        off = {"bits": 0, "input_bits": 0, "reading_bits": 0} | dict.fromkeys(_SIZES[1:], 0.0)
+        off: dict[str, Any] = {"bits": 0, "input_bits": 0, "reading_bits": 0} | dict.fromkeys(_SIZES[1:], 0.0)
         return cls(layers, **off | settings)
 
     def _program(self, weights: Floats) -> None:

@@ -28,8 +28,8 @@ ACTIVATIONS = {
 }
 _BLOCK_BYTES = 2**19  # patterns that are read under many settings stay in the second-level cache
 _SHARE_ROWS = 4096
-_SHARE_CYCLES = 400_000  # less work than this is done before another thread has woken
-_NEURON_CYCLES = 20
+_SHARE_CYCLES = 250_000  # less work than this is done before another thread has woken
+_NEURON_CYCLES, _INPUT_CYCLES = 16, 25
 _NO_SETS = np.empty((0, 0))
 
 
@@ -90,6 +90,7 @@ class Emulator(BlackBoxNetwork):
         self._circuit = _circuit(layers, settings)
         self._stages = _stages(layers, settings)
         self._synapses = np.empty((0, 0), dtype=np.float32)
+        self._values: Floats = np.zeros(self.spec.n_weights)
         self._acting = np.zeros(self.spec.n_weights, dtype=np.float32)
         self._scratch_size = reads.scratch_size(self._circuit[0])
         # Rough cycles for a tile of patterns, to judge whether threads would pay.
@@ -103,6 +104,7 @@ class Emulator(BlackBoxNetwork):
         if len(weights) != len(self._acting):
             raise UsageError(f"layers {self.layers} take {len(self._acting)} weights, not {len(weights)}")
         reads.write(self._circuit, self._stages, self._synapses, weights, self._acting)
+        self._values = weights
 
     def read_error(self, inputs: Floats, targets: Floats) -> float:
         return float(self._read_sets(_NO_SETS, 1, inputs, targets, reads.MEAN)[0])
@@ -119,12 +121,12 @@ class Emulator(BlackBoxNetwork):
         return self._read_probes(indices, deltas, inputs, targets, reads.MEAN)
 
     def probe_each(self, indices: ArrayLike, deltas: ArrayLike, inputs: Floats, targets: Floats) -> Floats:
-        return self._read_probes(indices, deltas, inputs, targets, reads.EACH).reshape(len(indices), len(inputs))  # type: ignore[arg-type]
+        return self._read_probes(indices, deltas, inputs, targets, reads.EACH)
 
     def trial(self, weight_sets: ArrayLike, inputs: Floats, targets: Floats) -> Floats:
         sets = np.ascontiguousarray(weight_sets, dtype=np.float64)
         if sets.ndim != 2 or sets.shape[1] != len(self._acting):
-            self.trial_values(sets)
+            raise UsageError(f"trial needs weights of shape (sets, {len(self._acting)}), not {sets.shape}")
         return self._read_sets(sets, len(sets), inputs, targets, reads.MEAN)
 
     @property
@@ -139,34 +141,41 @@ class Emulator(BlackBoxNetwork):
         return super().device_identity() | {"layers": list(self.layers)} | settings
 
     def _read_sets(self, sets: Floats, count: int, inputs: Floats, targets: Floats, wanted: int) -> Floats:
-        self.require_weights()
         out = self._read(reads.read_sets, (sets,), count, self._pass_cycles, inputs, targets, wanted)
-        return self.trial_values(sets) if out is None else out  # which raises, and names the bad value
+        if out is None:
+            raise UsageError("trial needs finite weights")
+        return out
 
     def _read_probes(self, indices: Any, deltas: Any, inputs: Floats, targets: Floats, wanted: int) -> Floats:
-        held, out = self.require_weights(), None
         chosen, moves = np.asarray(indices), np.asarray(deltas, dtype=np.float64)
         if chosen.ndim != 1 or chosen.shape != moves.shape or chosen.dtype != np.int64:
             chosen = self.probe_values(chosen, moves)[0]
-            moves = np.broadcast_to(moves, chosen.shape)
-        probes = (held, np.ascontiguousarray(chosen), np.ascontiguousarray(moves))
+            moves = np.full(chosen.shape, moves)
+        probes = (self._values, np.ascontiguousarray(chosen), np.ascontiguousarray(moves))
         out = self._read(reads.read_probes, probes, len(chosen), self._probe_cycles, inputs, targets, wanted)
-        return self.probe_values(chosen, moves)[1] if out is None else out  # which raises, and names the bad value
+        if out is None:
+            raise UsageError(f"probe needs finite deltas, and indices from 0 to {len(self._acting) - 1}")
+        return out.reshape(len(chosen), len(inputs)) if wanted == reads.EACH else out
 
     def _read(
         self, kernel: Any, settings: tuple[Any, ...], count: int, cycles: int, inputs: Any, targets: Any, wanted: int
     ) -> Floats | None:
         """Run a kernel over `count` settings of the weights and all rows. None if it refused a value."""
+        self.require_weights()
         inputs, targets = np.ascontiguousarray(inputs, np.float64), np.ascontiguousarray(targets, np.float64)
         rows, n_inputs, n_outputs = len(inputs), self.layers[0], self.layers[-1]
-        if inputs.shape != (rows, n_inputs) or targets.shape != (rows, n_outputs) or not (rows or wanted):
+        if inputs.shape != (rows, n_inputs) or targets.shape != (rows, n_outputs):
             raise UsageError(
                 f"layers {self.layers} take inputs of shape (patterns, {n_inputs}) and targets of shape "
                 f"(patterns, {n_outputs}), not {inputs.shape} and {targets.shape}"
             )
-        out = np.zeros(count if wanted == reads.MEAN else count * rows * (n_outputs if wanted == reads.OUTPUTS else 1))
+        if wanted == reads.MEAN:
+            require(rows > 0, "a mean error needs at least one pattern")
+            out = np.zeros(count)
+        else:
+            out = np.empty(count * rows * (n_outputs if wanted == reads.OUTPUTS else 1))
         given = (self._circuit, self._stages, self._synapses, self._acting, *settings, inputs, targets)
-        cycles *= count * (rows // LANES + 1)
+        cycles = (count * cycles + _INPUT_CYCLES * n_inputs) * (rows // LANES + 1)
         if rows <= _SHARE_ROWS and cycles < 2 * _SHARE_CYCLES:
             scratch = np.empty(self._scratch_size, np.float32)
             done = kernel(*given, out, scratch, wanted, self.presented, 0, rows, 0, count)

@@ -21,7 +21,7 @@ from wp_hw.backends.kernels.lanes import (
     routine,
     sqrt,
 )
-from wp_hw.backends.kernels.neurons import activate, gaussian, noise_streams, output_error, quantise, tanh
+from wp_hw.backends.kernels.neurons import activate, add_error, gaussian, noise_streams, quantise, tanh
 
 CIRCUIT = np.dtype(
     [
@@ -235,5 +235,5 @@ def tile_errors(circuit: Any, signals: Any, tile: Any) -> Any:
     outputs, targets = at(signals, circuit.n_neurons - circuit.n_outputs), at(tile, circuit.n_inputs)
     errors = filled(0, np.float32)
     for k in range(circuit.n_outputs):
-        errors = errors + output_error(outputs[k], targets[k], circuit.beta)
+        errors = add_error(errors, outputs[k], targets[k], circuit.beta)
     return errors

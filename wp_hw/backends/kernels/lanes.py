@@ -10,16 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Two registers a vector: enough to hide an instruction's latency, and few enough to keep six sums in registers.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
 LANES = 32 if "+avx512f" in _FEATURES else 16
 _ALIGNMENT_BYTES = 4 * LANES
 _I32 = ir.IntType(32)
+intrinsic: Any = extending.intrinsic  # its own annotations count the typing context among the arguments
 
 
 class Vector(types.Type):

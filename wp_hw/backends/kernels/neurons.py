@@ -7,6 +7,8 @@ import numpy as np
 from wp_hw.backends.kernels.lanes import LANES, convert, count_ones, fma, if_below, inline, lane_numbers, rint
 
 TANH, LOGISTIC, RELU, STEP, STAIRCASE, LINEAR = range(6)
+SMALL_MOVE = 0.3
+_PADE_SCALE = 15 ** (-1 / 3)
 
 
 @inline
@@ -18,12 +20,26 @@ def clamp(x: Any, low: Any, high: Any) -> Any:
 
 @inline
 def tanh(x: Any) -> Any:
-    """A minimax rational fit, as exact as float32 allows (3e-7). libm's tanh does not vectorise."""
+    """A minimax rational fit, within 7e-7 of the value in float32. libm's tanh does not vectorise."""
     x = clamp(x, -7.5, 7.5)
     s = x * x
-    above = fma(fma(fma(fma(s, 1.34196354e-08, 2.06611292e-05), s, 0.00349898802), s, 0.133839735), s, 1.0)
-    below = fma(fma(fma(fma(s, 7.80465342e-07, 0.000329102516), s, 0.0258901758), s, 0.46717295), s, 1.0)
+    above = fma(fma(fma(fma(s, 0.0171944027, 26.4728337), s, 4483.20743), s, 171487.096), s, 1281286.88)
+    below = fma(fma(fma(s + 421.674735, s, 33172.7425), s, 598582.57), s, 1281286.88)
     return x * above / below
+
+
+@inline
+def activate_moved(kind: Any, stair: Any, is_small: Any, unmoved_sum: Any, unmoved: Any, x: Any, factor: Any) -> Any:
+    """A neuron's signal after its sum has grown by `x * factor`. `is_small`: a tanh, moved by `SMALL_MOVE` at most.
+
+    Then tanh(a + b) = (tanh a + tanh b) / (1 + tanh a tanh b), with the Pade form b (15 + b^2) / (15 + 6 b^2) for
+    tanh b, is as exact as `tanh` and takes half the operations. Scaling b saves one more.
+    """
+    if not is_small:
+        return activate(kind, stair, fma(x, factor, unmoved_sum))
+    b = x * (factor * _PADE_SCALE)
+    above, below = b * (b * b + 1 / _PADE_SCALE), fma(b * b, 0.4 / _PADE_SCALE**2, 1.0)
+    return fma(unmoved, below, above) / fma(unmoved, above, below)
 
 
 @inline
@@ -48,9 +64,10 @@ def activate(kind: Any, stair: Any, x: Any) -> Any:
 
 
 @inline
-def output_error(output: Any, target: Any, beta: Any) -> Any:
-    square = (target - output) * (target - output)
-    return square * fma(square, 0.25 * beta, 0.5)
+def add_error(so_far: Any, output: Any, target: Any, beta: Any) -> Any:
+    """Adds twice an output's error; the halving is done once, at the end."""
+    e = target - output
+    return fma(e * e, fma(e * e, 0.5 * beta, 1.0), so_far) if beta else fma(e, e, so_far)
 
 
 @inline

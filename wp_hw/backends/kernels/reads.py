@@ -30,13 +30,13 @@ from wp_hw.backends.kernels.lanes import (
     at,
     convert,
     filled,
-    fma,
+    if_below,
     inline,
     record,
     routine,
     total,
 )
-from wp_hw.backends.kernels.neurons import activate, first_lanes, output_error
+from wp_hw.backends.kernels.neurons import SMALL_MOVE, TANH, activate_moved, add_error, first_lanes
 from wp_hw.jit import jit
 
 # What `out` receives: each setting's mean error, each setting's error on each row, or each row's outputs.
@@ -97,10 +97,10 @@ def _record(errors: Any, count: Any, wanted: Any, out: Any, setting: Any, cell: 
         sums = convert(first_lanes(errors[last], count - last * LANES), np.float64)
         for t in range(last):
             sums = sums + convert(errors[t], np.float64)
-        out[setting] += total(sums)
+        out[setting] += 0.5 * total(sums)
     else:
         for row in range(count):
-            out[cell + row] = as_numbers(errors)[row]
+            out[cell + row] = 0.5 * as_numbers(errors)[row]
 
 
 @_kernel(_given(types.float64, 1), _SINGLES)
@@ -151,7 +151,7 @@ def read_sets(
 
 
 @inline
-def _locate(circuit: Any, stages: Any, index: Any) -> tuple[int, int, int]:
+def _locate(circuit: Any, stages: Any, index: Any) -> tuple[Any, Any, Any]:
     """A weight's stage, its neuron within that stage and its input."""
     s = 0
     while s + 1 < circuit.n_stages and index >= record(stages, s + 1).first_weight:
@@ -162,9 +162,24 @@ def _locate(circuit: Any, stages: Any, index: Any) -> tuple[int, int, int]:
 
 
 @inline
+def _input_reach(circuit: Any, tiles: Any, n_tiles: Any, spare: Any) -> float:
+    """A bound on what any synapse of a block takes in. Only tanh neurons need one."""
+    squares = filled(1, np.float32)
+    for t in range(n_tiles):
+        for i in range(circuit.n_inputs):
+            x = tiles[t * _frame(circuit) + i]
+            squares = if_below(squares, x * x, x * x, squares)
+    spare[0], most = squares, 1.0
+    for lane in range(LANES):
+        most = as_numbers(spare)[lane] if as_numbers(spare)[lane] > most else most
+    return np.sqrt(most)
+
+
+@inline
 def _probe_ideal(
-    circuit: Any, stages: Any, weights: Any, index: Any, move: Any, tiles: Any, n_tiles: Any, errors: Any, spare: Any
-) -> None:
+    circuit: Any, stages: Any, weights: Any, index: Any, move: Any, reach: Any,
+    tiles: Any, n_tiles: Any, errors: Any, spare: Any,
+) -> None:  # fmt: skip
     """A block's errors with one weight moved. Changes are added to the unmoved sums, so their rounding cancels.
 
     Each loop over the tiles holds one neuron, since short chains of dependent steps overlap best.
@@ -174,31 +189,35 @@ def _probe_ideal(
     targets, signals = at(tiles, circuit.n_inputs), at(tiles, circuit.n_inputs + circuit.n_outputs)
     sums, moved, neuron = at(signals, circuit.n_neurons), at(errors, circuit.block_tiles), stage.first_neuron + j
     source = at(signals, record(stages, s - 1).first_neuron + i) if s else at(tiles, i)
-    kind, stair, is_bias = stage.activation, stage.stair, i == stage.n_inputs
+    kind, stair, is_bias, most = stage.activation, stage.stair, i == stage.n_inputs, abs(move) * reach
+    is_small = kind == TANH and most <= SMALL_MOVE
     for t in range(n_tiles):
-        x = filled(1, np.float32) if is_bias else source[t * frame]
-        moved[t] = activate(kind, stair, fma(x, move, sums[t * frame + neuron]))
+        x, own = filled(1, np.float32) if is_bias else source[t * frame], t * frame + neuron
+        moved[t] = activate_moved(kind, stair, is_small, sums[own], signals[own], x, move)
         errors[t] = filled(0, np.float32)
     if s + 1 == circuit.n_stages:
         for k in range(stage.n_neurons):
             for t in range(n_tiles):
                 y = moved[t] if k == j else signals[t * frame + stage.first_neuron + k]
-                errors[t] = errors[t] + output_error(y, targets[t * frame + k], beta)
+                errors[t] = add_error(errors[t], y, targets[t * frame + k], beta)
         return
     after = record(stages, s + 1)
     column, first, kind = at(weights, after.first_weight + j), after.first_neuron, after.activation
     if s + 2 == circuit.n_stages:
         for k in range(after.n_neurons):
             weight = column[k * (after.n_inputs + 1)]
+            is_small = kind == TANH and most * abs(weight) <= SMALL_MOVE
             for t in range(n_tiles):
-                u = fma(moved[t] - signals[t * frame + neuron], weight, sums[t * frame + first + k])
-                errors[t] = errors[t] + output_error(activate(kind, stair, u), targets[t * frame + k], beta)
+                change, own = moved[t] - signals[t * frame + neuron], t * frame + first + k
+                y = activate_moved(kind, stair, is_small, sums[own], signals[own], change, weight)
+                errors[t] = add_error(errors[t], y, targets[t * frame + k], beta)
         return
     for t in range(n_tiles):
         change = moved[t] - signals[t * frame + neuron]
         for k in range(after.n_neurons):
-            u = fma(change, column[k * (after.n_inputs + 1)], sums[t * frame + first + k])
-            spare[first + k] = activate(kind, stair, u)
+            weight, own = column[k * (after.n_inputs + 1)], t * frame + first + k
+            is_small = kind == TANH and most * abs(weight) <= SMALL_MOVE
+            spare[first + k] = activate_moved(kind, stair, is_small, sums[own], signals[own], change, weight)
         propagate(circuit, stages, s + 2, weights, at(spare, first), at(spare, circuit.n_neurons), spare)
         errors[t] = tile_errors(circuit, spare, at(tiles, t * frame))
 
@@ -250,6 +269,8 @@ def read_probes(
                 weigh_analog(circuit, record(plan, 0), table, weights, tile, at(signals, circuit.n_neurons))
             else:
                 propagate(circuit, plan, np.int64(0), weights, tile, at(signals, circuit.n_neurons), signals)
+        is_tanh = record(plan, 0).activation == TANH and not circuit.analog
+        reach = _input_reach(circuit, tiles, n_tiles, spare) if is_tanh else np.inf
         for k in range(start, stop):
             index, cell = chosen[k], k * n_rows + block
             if circuit.analog:
@@ -257,8 +278,9 @@ def read_probes(
                 _probe_analog(circuit, plan, table, weights, index, presented + cell, tiles, n_tiles, errors)
                 weights[index] = at(acting, 0)[index]
             else:
-                move = circuit.slope * (snap(homes[index] + moves[k], circuit.step, circuit.limit) - homes[index])
-                _probe_ideal(circuit, plan, weights, index, move, tiles, n_tiles, errors, spare)
+                home, step, limit = homes[index], circuit.step, circuit.limit
+                move = circuit.slope * (snap(home + moves[k], step, limit) - snap(home, step, limit))
+                _probe_ideal(circuit, plan, weights, index, move, reach, tiles, n_tiles, errors, spare)
             _record(errors, block_rows, wanted, results, k, cell)
     if wanted == MEAN:
         for k in range(start, stop):
