@@ -6,7 +6,8 @@ import socket
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from firmware_sim.cable import Cable
@@ -142,3 +143,16 @@ class Server:
             cable.send(data, time.monotonic())
         if data := cable.receive(time.monotonic()):
             plug.write(data)
+
+
+@contextmanager
+def served(cable: Cable, use_socket: bool = False) -> Iterator[str]:
+    """Serve from a thread of this process, and give the port."""
+    server = Server(cable, use_socket)
+    thread = threading.Thread(target=server.serve)
+    thread.start()
+    try:
+        yield server.address
+    finally:
+        server.stopping.set()
+        thread.join()

@@ -1,7 +1,5 @@
-"""Boards for the link's tests: an exact integer one, on a simulated clock or behind a real port."""
+"""Boards for the link's tests: an exact integer one, on a simulated clock."""
 
-import threading
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +7,6 @@ import numpy as np
 from firmware_sim.cable import Cable, Faults
 from firmware_sim.endpoints import LocalBoard
 from firmware_sim.responder import Responder
-from firmware_sim.serving import Server
 from firmware_sim.simulated_host import SimulatedHost
 from tests.vectors import DESCRIPTION, VectorDevice
 
@@ -59,16 +56,3 @@ def exercise(board, device, rounds, seed=0):
     assert device.weights == weights.tolist()
     if not board.link_counters()["reboots"]:
         assert device.presentations - before == presentations
-
-
-@contextmanager
-def served(cable, use_socket=False):
-    """The address of a pty or a loopback socket, served from a thread."""
-    server = Server(cable, use_socket)
-    thread = threading.Thread(target=server.serve)
-    thread.start()
-    try:
-        yield server.address
-    finally:
-        server.stopping.set()
-        thread.join()

@@ -34,6 +34,7 @@ class Client:
         self.link = link
         self.weights: Codes | None = None
         self.beta = 0
+        self._held: Codes | None
         self._forget()
         self._in_step = True
 
@@ -43,6 +44,8 @@ class Client:
 
     def read(self, patterns: Codes, report: Report) -> Values:
         """One measurement. A pattern is a row of inputs and then targets."""
+        if self.weights is None:  # whatever the board came with has to be restored after a reboot too
+            self.weights = self._held = self.fetch()
         return self._measure(patterns, report, 1, self._catch_up, Program.read)[0]
 
     def probe(self, indices: Codes, codes: Codes, patterns: Codes, report: Report) -> Values:
@@ -131,7 +134,7 @@ class Client:
         )
 
     def _forget(self) -> None:
-        self._held: Codes | None = None
+        self._held = None
         self._held_beta = 0
         self._slots: OrderedDict[bytes, int] = OrderedDict()
 

@@ -121,8 +121,8 @@ class Link:
     def _start_session(self, held: int, layers: tuple[int, ...] | None) -> None:
         layers = layers or ()
         refusal = LinkError(
-            f"the board on {self.address} cannot take layers {'-'.join(map(str, layers))}: it has room for at most "
-            f"{self.description.max_weights} weights. Use fewer neurons or layers."
+            f"the board on {self.address} cannot take layers {'-'.join(map(str, layers))}: they do not fit its "
+            f"memory (at most {self.description.max_weights} weights, fewer with many neurons). Use a smaller network."
         )
         if len(layers) > MAX_DEPTH or max(layers, default=0) >= 2**16:
             raise refusal

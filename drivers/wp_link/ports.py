@@ -171,10 +171,8 @@ class VisaPort:
         self._timeout_ms = math.ceil(1000 * settings.timeout_s)
         try:
             # The manager is shared by the whole process: closing it would close other people's instruments.
-            manager = pyvisa.ResourceManager(settings.visa_library)
-            self._resource: Any = manager.open_resource(
-                address, open_timeout=self._timeout_ms, timeout=self._timeout_ms
-            )
+            manager: Any = pyvisa.ResourceManager(settings.visa_library)
+            self._resource = manager.open_resource(address, open_timeout=self._timeout_ms, timeout=self._timeout_ms)
             self._is_serial = self._resource.interface_type == InterfaceType.asrl
             if self._is_serial:
                 self._resource.baud_rate, self._resource.end_input = settings.baud, SerialTermination.none

@@ -11,8 +11,9 @@ from serial.tools.list_ports_common import ListPortInfo
 
 from firmware_sim.backends import build
 from firmware_sim.responder import Responder
+from firmware_sim.serving import served
 from firmware_sim.simulated_host import SimulatedHost
-from tests.boards import SumDevice, cable_to, served
+from tests.boards import SumDevice, cable_to
 from wp_hw import connect
 from wp_hw.cli import main
 

@@ -177,6 +177,15 @@ def test_beta_and_weights_are_restored_after_a_reboot():
     assert board.read_error(*PATTERN) == 256 - 6
 
 
+def test_weights_that_an_earlier_host_left_are_restored_too():
+    first, cable, host = simulated(SumDevice())
+    first.write_weights([1, 2, 3])
+    board = host.connect("COM3")
+    assert board.read_error(*PATTERN) == -6
+    cable.reboot(host.time_s)
+    assert board.read_error(*PATTERN) == -6
+
+
 class TwoAlike:
     """Two clones with no USB serial number and no ID until they are given one."""
 
@@ -272,5 +281,5 @@ def test_a_reply_of_the_wrong_length_is_no_reading():
             Frame(reply.kind, reply.request_id, reply.session, reply.body[-1:]) if data[1] == Kind.RUN else reply
         ).encode()
 
-    with pytest.raises(wp_hw.DeviceError, match="0 bytes of data where 3"):
+    with pytest.raises(wp_hw.DeviceError, match="0 bytes of data where 6"):
         port_that(shortened).connect("COM3").read_error(*PATTERN)

@@ -11,7 +11,8 @@ import pytest
 import serial
 
 import wp_hw
-from tests.boards import SumDevice, cable_to, exercise, served
+from firmware_sim.serving import served
+from tests.boards import SumDevice, cable_to, exercise
 from wp_link.errors import LinkError, PortLost
 from wp_link.ports import Host, LinkSettings
 

@@ -240,6 +240,7 @@ class Board(BlackBoxNetwork):
 def _spec(about: Description, settings: BoardSettings) -> Spec:
     """Costs come from the description and the settings alone, so that a seeded run is repeatable."""
     presentation_s = max(about.presentation_ns / 1e9, settings.wire_s(READING_BYTES))
+    write_bytes = 1 if about.code_max - about.code_min < 2**9 else 2  # most moves of a coarse weight fit in a byte
     return Spec(
         n_weights=about.n_weights,
         weight_limit=(
@@ -251,7 +252,7 @@ def _spec(about: Description, settings: BoardSettings) -> Spec:
         input_range=(about.input_min * about.input_unit, about.input_max * about.input_unit),
         output_range=(about.output_min * about.output_unit, about.output_max * about.output_unit),
         layers=about.layers or None,
-        write_cost=(about.write_ns / 1e9 + settings.wire_s(1)) / presentation_s,
+        write_cost=(about.write_ns / 1e9 + settings.wire_s(write_bytes)) / presentation_s,
         round_trip_cost=(settings.latency_ms / 1000 + settings.wire_s(_EXCHANGE_BYTES)) / presentation_s,
         burst=max(1, int(_STEP_S / presentation_s)),
     )

@@ -1,0 +1,1 @@
+"""The link beside an ASCII protocol, and under faults. docs/boards.md gives the figures."""
