@@ -4,6 +4,7 @@ host = SimulatedHost({"COM3": backends.build("virtual", (2, 3, 1), damage=0.002)
 board = host.connect("COM3")
 """
 
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ class SimulatedHost(Host):
     def __init__(self, cables: dict[str, Cable]) -> None:
         self.cables = cables
         self.time_s = 0.0
+        self._rng = random.Random(0)
         self.opened: list[str] = []
 
     def connect(self, name: str, layers: Sequence[int] | None = None, **options: Any) -> Board:
@@ -31,6 +33,9 @@ class SimulatedHost(Host):
 
     def sleep(self, seconds: float) -> None:
         self.time_s += seconds
+
+    def random_bytes(self, count: int) -> bytes:
+        return self._rng.randbytes(count)
 
     def ports(self) -> list[PortInfo]:
         return [PortInfo(name, "USB Serial", _CLONE_USB_ID) for name in self.cables if self.plugged(name)]

@@ -53,6 +53,6 @@ def exercise(board, device, rounds, seed=0):
             expected = [sum_errors(each, inputs, targets).tolist() for each in (moved, weights)]
             assert board.probe_each([index, 0], [7.0, 0.0], inputs, targets).tolist() == expected
             presentations += 4
-    assert device.weights == weights.tolist()
+    assert board.fetch_weights().tolist() == weights.tolist()
     if not board.link_counters()["reboots"]:
         assert device.presentations - before == presentations

@@ -87,7 +87,7 @@ class _Audit:
 
     def drops_damage(self) -> bool:
         self._code(self.centre)
-        wire = self.link.next_request(_RAISE).encode().replace(_RAISE, _RAISE[:-1] + b"\x03")
+        wire = self.link.next_request(_RAISE).encode().replace(_RAISE, _RAISE[:-1] + b"\x02")
         return self._ask(wire).body[-1] == Status.DAMAGED and self._code() == self.middle
 
     def guards_its_session(self) -> bool:

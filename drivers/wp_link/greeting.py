@@ -1,18 +1,19 @@
 """Finding out who is on a line, and saying why when nobody is."""
 
-import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from wp_link.errors import LinkError, NoAnswer, PortLost
 from wp_link.framing import END, ESCAPE, Frame
 from wp_link.line import LONGEST_REPLY, Line
-from wp_link.ports import LinkSettings
+from wp_link.ports import Host, LinkSettings
 from wp_link.protocol import DESCRIPTION_BYTES, READING_BYTES, REPLY, VERSION, Ability, Description, Kind, Status
 
 # What consoles, terminal drivers, flow control and 7-bit lines act on.
 _TOUCHY = bytes([0x00, 0x03, 0x04, 0x08, 0x0A, 0x0D, 0x11, 0x13, 0x1A, 0x1B, 0x1C, 0x7F, 0xFF])
 _SMALLEST_REQUEST = 60
-_TRIES = 24
+_GREETINGS = 4
+_TRIES = 6
 _BINARY_ADVICE = (
     "The port must carry raw binary: turn off any console or REPL, line-end translation and XON/XOFF on it."
 )
@@ -24,10 +25,10 @@ class Greeting:
     description: Description
 
 
-def new_nonce() -> int:
+def new_nonce(host: Host) -> int:
     """Never 0, and with no byte that needs an escape or that a console would act on."""
     while True:
-        nonce = secrets.token_bytes(2)
+        nonce = host.random_bytes(2)
         if not set(nonce) & set(_TOUCHY + END + ESCAPE):
             return int.from_bytes(nonce, "little")
 
@@ -35,7 +36,7 @@ def new_nonce() -> int:
 def greet(line: Line, address: str, settings: LinkSettings) -> Greeting:
     """Ask until a board has had time to boot. This changes nothing on it."""
     try:
-        reply = line.exchange(_hello(), settings.timeout_s, settings.wire_s(DESCRIPTION_BYTES))
+        reply = line.exchange(_hello(line.host), settings.timeout_s, settings.wire_s(DESCRIPTION_BYTES))
     except NoAnswer:
         raise NoAnswer(_why_no_answer(line, address, settings)) from None
     except PortLost as lost:
@@ -58,11 +59,13 @@ def require_binary(line: Line, address: str, settings: LinkSettings) -> None:
     """Refuse a line that changes certain bytes: it would work until a weight happened to be one."""
 
     def passes(echo: bytes) -> bool:
-        try:
-            reply = line.exchange(_hello(echo), settings.timeout_s, settings.wire_s(DESCRIPTION_BYTES), tries=_TRIES)
-        except NoAnswer:
-            return False
-        return reply.body[:-1].endswith(echo)
+        # Each greeting is new, since the fault may lie in one reply's CRC rather than in the echo.
+        for _ in range(_GREETINGS):
+            with suppress(NoAnswer):
+                hello, expected_s = _hello(line.host, echo), settings.wire_s(DESCRIPTION_BYTES)
+                reply = line.exchange(hello, settings.timeout_s / _GREETINGS, expected_s, tries=_TRIES)
+                return reply.body[:-1].endswith(echo)
+        return False
 
     if not passes(_TOUCHY):
         changed = next((byte for byte in _TOUCHY if not passes(bytes([byte]))), None)
@@ -70,10 +73,10 @@ def require_binary(line: Line, address: str, settings: LinkSettings) -> None:
             raise LinkError(f"something on {address} eats or rewrites the byte 0x{changed:02X}. {_BINARY_ADVICE}")
 
 
-def _hello(echo: bytes = b"") -> Frame:
+def _hello(host: Host, echo: bytes = b"") -> Frame:
     """A HELLO whose own header and CRC hold nothing touchy."""
     while True:
-        frame = Frame(Kind.HELLO, 0x20, new_nonce(), echo)
+        frame = Frame(Kind.HELLO, 0x20, new_nonce(host), echo)
         if not set(frame.encode()[-6:]) & (set(_TOUCHY) - set(echo[-1:])):
             return frame
 

@@ -56,7 +56,7 @@ class Line:
         self.heard = b""
         """The start of the last bytes that were no reply: a clue to what is on the port."""
         self.echoes = False
-        self._host, self._record, self._counters = host, record, record.counters
+        self.host, self._record, self._counters = host, record, record.counters
         self._deframer = Deframer(LONGEST_REPLY + SHORTEST_FRAME + 1)
         self._margin_s = _LEAST_MARGIN_S
 
@@ -69,7 +69,7 @@ class Line:
             repeat = Frame(Kind.REPEAT, request.request_id, request.session)
             # A board answers this briefly once it is idle, which also frees a reply stuck in a full USB packet.
             nudge = Frame(Kind.REPEAT, request.request_id ^ 0x80, request.session)
-        deadline = self._host.now() + timeout_s + 10 * expected_s
+        deadline = self.host.now() + timeout_s + 10 * expected_s
         gap_s = self._margin_s + 2 * expected_s
         asking = repeat if resumed else request
         for _ in range(tries):
@@ -79,7 +79,7 @@ class Line:
                 self._counters.round_trips += 1
                 self._margin_s = max(_LEAST_MARGIN_S, 0.98 * self._margin_s)
                 return reply
-            if self._host.now() >= deadline:
+            if self.host.now() >= deadline:
                 break
             self._counters.retries += 1
             if reply is not None:
@@ -96,8 +96,8 @@ class Line:
     def ask_once(self, wire: bytes, timeout_s: float) -> Frame | None:
         """The first frame with a status that comes back after these bytes, whatever it answers."""
         self.port.write(wire)
-        deadline = self._host.now() + timeout_s
-        while (now := self._host.now()) < deadline:
+        deadline = self.host.now() + timeout_s
+        while (now := self.host.now()) < deadline:
             for event in self._receive(self.port.read(), now):
                 if isinstance(event, Frame) and event.body:
                     return event
@@ -106,10 +106,10 @@ class Line:
     def _await(self, request: Frame, nudge: Frame, gap_s: float, deadline: float) -> tuple[Frame | None, bool]:
         """The reply, or whether something else came. Only a quiet line is asked again, so answers never pile up."""
         unseen, troubled, n_received = None, False, 0
-        give_up = self._host.now() + gap_s
+        give_up = self.host.now() + gap_s
         while True:
             data = self.port.read()
-            now = self._host.now()
+            now = self.host.now()
             n_received += len(data)
             for event in self._receive(data, now):
                 if isinstance(event, Noise) or event.kind == REPLY:
@@ -136,7 +136,7 @@ class Line:
         wire = frame.encode()
         if len(wire) % _USB_PACKET == 0:
             wire += END  # some USB stacks hold a transfer of whole packets until more comes
-        self._record.note(self._host.now(), ">", frame)
+        self._record.note(self.host.now(), ">", frame)
         self._counters.bytes_sent += len(wire)
         self.port.write(wire)
 

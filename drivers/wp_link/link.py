@@ -1,6 +1,5 @@
 """A session with one board, which outlives damaged frames, reboots and replugging."""
 
-import secrets
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -129,8 +128,8 @@ class Link:
         # If this is cut short, the board may hold either session.
         self._former_session, latest = held, self._session
         while self._session in (0, held, latest):
-            self._session = new_nonce()
-        body = secrets.token_bytes(8) + struct.pack(f"<B{len(layers)}H", len(layers), *layers)
+            self._session = new_nonce(self._host)
+        body = self._host.random_bytes(8) + struct.pack(f"<B{len(layers)}H", len(layers), *layers)
         try:
             status = self.line.exchange(Frame(Kind.OPEN, 0, self._session, body), self.settings.timeout_s).body[-1]
         except NoAnswer:

@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 import re
 import select
 import socket
@@ -65,13 +66,16 @@ class Port(Protocol):
 
 
 class Host:
-    """This machine's ports and clock. A simulation puts its own in their place."""
+    """This machine's ports, clock and randomness. A simulation puts its own in their place."""
 
     def now(self) -> float:
         return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def random_bytes(self, count: int) -> bytes:
+        return os.urandom(count)
 
     def ports(self) -> list[PortInfo]:
         """The serial ports, from the system's records: none is opened."""
