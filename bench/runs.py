@@ -25,9 +25,11 @@ def kill(train_arguments: list[str], kills: int) -> bool:
         began = time.perf_counter()
         whole = json.loads(subprocess.run([*train, Path(scratch, "whole")], capture_output=True, check=True).stdout)
         training_s = sum(totals["seconds"] for totals in _totals(Path(scratch, "whole")))
-        longest_s = time.perf_counter() - began - training_s + INTERVAL_S + 3 * training_s / kills
-        rng, landed, saved = random.Random(0), 0, []
-        for _ in range(kills):
+        starting_s = time.perf_counter() - began - training_s
+        total = whole["presentations"] + whole.get("cv_presentations", 0)
+        rng, landed, saved = random.Random(0), 0, [0]
+        for kills_left in range(kills, 0, -1):
+            longest_s = starting_s + INTERVAL_S + 2 * training_s * (1 - saved[-1] / total) / (kills_left + 4)
             command = [*WP_HW, "resume", folder] if (folder / "run.json").exists() else [*train, folder]
             with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
                 try:
@@ -39,8 +41,7 @@ def kill(train_arguments: list[str], kills: int) -> bool:
             saved.append(sum(totals["presentations"] for totals in _totals(folder)))
         resumed = json.loads(subprocess.run([*WP_HW, "resume", folder, "--json"], capture_output=True).stdout)
     same = all(resumed.get(name) == whole.get(name) for name in COMPARED)
-    total = whole["presentations"] + whole.get("cv_presentations", 0)
-    print("Saved at each kill:", *(f"{presentations / total:.0%}" for presentations in saved))
+    print("Saved at each kill:", *(f"{presentations / total:.0%}" for presentations in saved[1:]))
     print(f"Killed {landed} times. The result is {'exactly' if same else 'NOT'} that of the unbroken run.")
     return same
 

@@ -60,6 +60,17 @@ def test_predict_answers_in_the_users_words_from_any_folder(monkeypatch):
     assert "overwrite" in refused("predict", "../run", "new.csv", "--out", "new.csv")
 
 
+def test_reading_options_reach_the_reader_and_are_kept_for_resume_and_predict():
+    rows = "".join(f"{'ab'[k % 2]};{k % 2 + k / 100 if k else -999};{k * 7 % 5}\n" for k in range(20))
+    Path("odd.csv").write_text(rows, encoding="utf-16")
+    reading = ("--encoding", "utf-16", "--no-header", "--target", 1, "--drop", 3, "--missing", -999)
+    assert "Missing cells: 1" in wp_hw("train", "odd.csv", *reading, "--epochs", 5, "--out", "run").out
+    assert wp_hw("resume", "run", "--json").json["features"] == 1
+    assert "Missing cells: 1" in wp_hw("predict", "run", "odd.csv").err
+    Path("new.csv").write_text("1.1\n-999\n0.1\n", encoding="utf-8")
+    assert "Missing cells: 1" in wp_hw("predict", "run", "new.csv").err
+
+
 def test_predict_warns_of_another_chip_and_refuses_another_shape():
     wp_hw("train", "xor", "--hidden", 4, "--epochs", 50, "--out", "run")
     assert "another device" in wp_hw("predict", "run", "xor", "--backend", "analog").err

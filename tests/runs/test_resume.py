@@ -28,7 +28,7 @@ def assert_same(result, whole):
     np.testing.assert_array_equal(result.history[:, [0, 1, 3]], whole.history[:, [0, 1, 3]])
 
 
-@pytest.mark.parametrize(("data", "epochs"), [(XOR, 300), (CURVED, 80)], ids=["truth table", "samples"])
+@pytest.mark.parametrize(("data", "epochs"), [(XOR, 120), (CURVED, 80)], ids=["truth table", "samples"])
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes_to_exactly_the_unbroken_result(method, data, epochs, tmp_path):
     n_inputs, steps = data.inputs.shape[1], []

@@ -33,7 +33,10 @@ def command(
     beta: shared.Beta = None,
     assignments: shared.Set = None,
 ) -> None:
-    """Learn AND and XOR on the simulator, on the analog chip, and on a virtual board through a serial port."""
+    """Learn AND and XOR on three backends.
+
+    They are the simulator, the analog chip, and a virtual board behind a real serial port.
+    """
     from wp_hw.backends.registry import find_backend
     from wp_hw.cli.devices import layers_text, opened_for
     from wp_hw.data import Encoding, load

@@ -1,5 +1,6 @@
 """Opening a backend for a task, and closing it whatever happens."""
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ def layers_text(layers: Sequence[int] | None) -> str:
 
 @contextmanager
 def opened(backend: Backend, layers: Layers, seed: int, options: dict[str, Any]) -> Iterator[BlackBoxNetwork]:
+    # The libraries are loaded by now. Searching Numba's objects for garbage would take a third of a short run.
+    gc.freeze()
     network = backend.open(layers, seed, **options)
     try:
         yield network

@@ -12,7 +12,7 @@ def command(
     folder: shared.Folder,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .csv file, or a .h file for C and C++.")],
 ) -> None:
-    """Write a run's weights, with their device codes, as CSV or as a C header."""
+    """Write a run's weights and device codes as CSV or C."""
     from wp_hw.runs.reading import Run
 
     run = Run(folder)

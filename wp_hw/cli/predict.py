@@ -11,6 +11,7 @@ from wp_hw.cli import file_options as file
 from wp_hw.cli import shared
 
 
+@file.reads_data(file.CELLS | file.LAYOUT)
 def command(
     folder: shared.Folder,
     data: shared.Data,
@@ -18,17 +19,10 @@ def command(
     assignments: shared.BackendSet = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a CSV file instead of printing.")] = None,
     as_json: shared.Json = False,
-    missing: file.Missing = None,
-    header: file.Header = None,
-    skip_rows: file.SkipRows = None,
-    separator: file.Separator = None,
-    decimal: file.Decimal = None,
-    encoding: file.TextEncoding = None,
-    sheet: file.Sheet = None,
+    *,
+    read_options: file.Given,
 ) -> None:
-    """Load a run's weights on the backend, and print its answer for each row of DATA."""
-    read_options = file.read_options(locals())
-
+    """Load a run's weights, and answer each row of DATA."""
     import numpy as np
 
     from wp_hw import scoring
@@ -48,8 +42,8 @@ def command(
         if out is not None and out.resolve() in [path.resolve() for path in inputs]:
             raise UsageError(f"--out {out} would overwrite the data or the run. Name a new file.")
         # What stood for a missing cell in training still does. The layout of one file says nothing of another's.
-        inherited = file.LAYOUT if locate(data) == asked.data else ()
-        earlier = {name: value for name, value in asked.read_options.items() if name in ("missing", *inherited)}
+        inherited = file.CELLS | file.LAYOUT if locate(data) == asked.data else file.CELLS
+        earlier = {name: value for name, value in asked.read_options.items() if name in inherited}
         table = load_for(run.encoding, data, **earlier | read_options)
         print(*table.summary.lines(), sep="\n")
         with holding_weights(run, asked) as network:

@@ -17,7 +17,7 @@ def command(
     backend: shared.OtherBackend = None,
     assignments: shared.BackendSet = None,
 ) -> None:
-    """Write one self-contained HTML page: learning curve, accuracy or fit, weights, decision boundary and cost."""
+    """Write a run's curves, weights and cost as one HTML page."""
     from wp_hw.backends.registry import is_emulated
     from wp_hw.cli.devices import asked_of, holding_weights
     from wp_hw.errors import UsageError, WpHwError

@@ -38,10 +38,6 @@ Epochs = Annotated[
 ]
 MaxWrites = Annotated[int | None, typer.Option("--max-writes", metavar="N", help="Budget: weights changed.")]
 MaxSeconds = Annotated[float | None, typer.Option("--max-seconds", metavar="S", help="Budget: training time.")]
-Target = Annotated[
-    str | None,
-    typer.Option("--target", metavar="COLUMN", help="The column to learn: a name, or a number from 1. Default: last."),
-]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="Seeds the trainer and any emulated chip.")]
 Set = Annotated[
     list[str] | None,

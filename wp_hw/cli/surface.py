@@ -15,6 +15,7 @@ from wp_hw.errors import UsageError
 PICTURES = (".png", ".svg", ".pdf")
 
 
+@file.reads_data()
 def command(
     data: shared.Data,
     backend: shared.Backend = "simulator",
@@ -24,7 +25,6 @@ def command(
     max_seconds: shared.MaxSeconds = None,
     cycles: Annotated[int, typer.Option(metavar="N", help="How many of the first moves to profile.")] = 6,
     points: Annotated[int, typer.Option(metavar="N", help="Readings along a profile, and a side of the plane.")] = 25,
-    target: shared.Target = None,
     seed: shared.Seed = 0,
     beta: shared.Beta = None,
     assignments: shared.Set = None,
@@ -32,21 +32,10 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="A .png, .svg or .pdf. Default: a new surface.png.")
     ] = None,
     as_json: shared.Json = False,
-    task: file.Task = None,
-    keep: file.Keep = None,
-    drop: file.Drop = None,
-    categorical: file.Categorical = None,
-    match_case: file.MatchCase = False,
-    missing: file.Missing = None,
-    header: file.Header = None,
-    skip_rows: file.SkipRows = None,
-    separator: file.Separator = None,
-    decimal: file.Decimal = None,
-    encoding: file.TextEncoding = None,
-    sheet: file.Sheet = None,
+    *,
+    read_options: file.Given,
 ) -> None:
     """Train, and draw the error surface along the way from error readings alone."""
-    read_options = file.read_options(locals())
     picture = _checked(out or _unused_name())
 
     from wp_hw.backends.registry import find_backend

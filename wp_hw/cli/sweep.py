@@ -28,6 +28,7 @@ Axis = Annotated[
 ]
 
 
+@file.reads_data()
 def command(
     data: shared.Data,
     axis: Axis = None,
@@ -40,7 +41,6 @@ def command(
     hidden: shared.Hidden = None,
     backend: Annotated[str, typer.Option(metavar="B", help="analog, or an analog chip's TOML file.")] = "analog",
     assignments: shared.Set = None,
-    target: shared.Target = None,
     seed: shared.Seed = 0,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The sweep's folder. Default: under sweeps/, by its settings.")
@@ -48,22 +48,10 @@ def command(
     jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Processes. Default: one a core.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     as_json: shared.Json = False,
-    task: file.Task = None,
-    keep: file.Keep = None,
-    drop: file.Drop = None,
-    categorical: file.Categorical = None,
-    missing: file.Missing = None,
-    match_case: file.MatchCase = False,
-    header: file.Header = None,
-    skip_rows: file.SkipRows = None,
-    separator: file.Separator = None,
-    decimal: file.Decimal = None,
-    encoding: file.TextEncoding = None,
-    sheet: file.Sheet = None,
+    *,
+    read_options: file.Given,
 ) -> None:
     """Find the analog chip's yield over a grid of its settings. Run it again to go on after an interruption."""
-    read_options = file.read_options(locals())
-
     from wp_hw.data import load
     from wp_hw.sweeps.journal import HEAT_MAP, YIELDS
     from wp_hw.sweeps.running import sweep

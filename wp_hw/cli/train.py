@@ -13,6 +13,7 @@ from wp_hw.cli import file_options as file
 from wp_hw.cli import shared
 
 
+@file.reads_data()
 def command(
     data: shared.Data,
     backend: shared.Backend = "simulator",
@@ -24,7 +25,6 @@ def command(
     folds: Annotated[
         int | None, typer.Option(metavar="K", help="Cross-validate on K stratified folds, then train on all rows.")
     ] = None,
-    target: shared.Target = None,
     seed: shared.Seed = 0,
     beta: shared.Beta = None,
     start: Annotated[
@@ -35,22 +35,10 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="The run's folder. Default: new, under runs/.")
     ] = None,
     as_json: shared.Json = False,
-    task: file.Task = None,
-    keep: file.Keep = None,
-    drop: file.Drop = None,
-    categorical: file.Categorical = None,
-    match_case: file.MatchCase = False,
-    missing: file.Missing = None,
-    header: file.Header = None,
-    skip_rows: file.SkipRows = None,
-    separator: file.Separator = None,
-    decimal: file.Decimal = None,
-    encoding: file.TextEncoding = None,
-    sheet: file.Sheet = None,
+    *,
+    read_options: file.Given,
 ) -> None:
-    """Train a device on a built-in task or a data file, and keep the run in a folder."""
-    read_options = file.read_options(locals())
-
+    """Train on a task or a data file, and keep the run."""
     from wp_hw.cli.job import carry_out, locate
     from wp_hw.errors import UsageError
     from wp_hw.mixed_norm import check_beta

@@ -41,7 +41,7 @@ def from_arrays(inputs: Any, targets: Any, **options: Any) -> Table:
     return load((inputs, targets), **options)
 
 
-def load_for(encoding: Encoding, source: Any, **options: Any) -> Table:
+def load_for(encoding: Encoding, source: Any, /, **options: Any) -> Table:
     """New rows for a fitted encoding, from any source that `load` takes. No row is dropped for want of a target."""
     sheet, reading = _open(source, ReadOptions.of(options), [feature.name for feature in encoding.features])
     return matching_table(sheet, encoding, reading)
