@@ -7,6 +7,8 @@ import wp_hw
 from tests.rigs import XOR, NumpyRig, forward
 from wp_hw.network import pattern_errors
 
+BITS = np.array(list(itertools.product([-1, 1], repeat=4)))
+PARITY = wp_hw.Dataset(BITS, 0.5 + 0.4 * BITS.prod(axis=1))
 NEURONS = {
     "tanh": np.tanh,
     "logistic": lambda u: 1 / (1 + np.exp(-u)),
@@ -80,18 +82,24 @@ def test_beta_0_is_textbook_sbp_over_many_epochs():
 
 
 def test_the_automatic_beta_speeds_up_a_slow_rate_and_repeats():
-    bits = np.array(list(itertools.product([-1, 1], repeat=4)))
-    parity = wp_hw.Dataset(bits, 0.5 + 0.4 * bits.prod(axis=1))
-
     def run(beta):
         network = wp_hw.Simulator((4, 8, 1), activation="logistic")
-        return wp_hw.backprop(network, parity, mu=0.25, beta=beta, epochs=5000, target_mse=5e-4)
+        return wp_hw.backprop(network, PARITY, mu=0.25, beta=beta, epochs=5000, target_mse=5e-4)
 
     plain, auto = run(0), run("auto")
     assert plain.stopped == auto.stopped == "converged"
     assert auto.epochs < plain.epochs / 2
     assert len(auto.history) == auto.epochs
     np.testing.assert_array_equal(run("auto").weights, auto.weights)
+
+
+def test_the_automatic_beta_keeps_what_it_has_learned():
+    # As the errors vanish beta grows without bound, and one larger error must not then wreck the weights.
+    network = wp_hw.Simulator((4, 16, 1), activation="logistic")
+    for seed in range(60):
+        start = np.random.default_rng(seed).uniform(-2, 2, 97)
+        errors = wp_hw.backprop(network, PARITY, mu=2, beta="auto", epochs=400, start=start, seed=seed).history[:, 3]
+        assert network.read_error(PARITY.inputs, PARITY.targets) < 1e-4 + 10 * errors.min()
 
 
 def test_weights_stay_on_the_grid_and_the_network_holds_them():

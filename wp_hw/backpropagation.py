@@ -54,7 +54,7 @@ def backprop(
     rng = np.random.default_rng(seed)
     weights = network.spec.grid.clip(random_weights(network.spec, rng) if start is None else start)
     layers, work = np.array(network.layers), np.zeros((2, sum(network.layers)))
-    pace = np.array([0.0 if rule.adapts_beta else beta, 1.0, math.inf])
+    pace, kept = np.array([0.0 if rule.adapts_beta else beta, 1.0, math.inf]), np.zeros((2, len(weights)))
     history, done, last_mse = [], 0, math.inf
     while done < epochs and last_mse > target_mse:
         count = min(epochs - done, 1 + _UPDATES_A_CALL // (len(data) * len(weights)))
@@ -62,7 +62,7 @@ def backprop(
         if shuffle:
             rng.permuted(orders, axis=1, out=orders)
         before_s = time.perf_counter() - began
-        count = descend(rule, layers, weights, data.inputs, data.targets, orders, pace, mse, work)
+        count = descend(rule, layers, weights, data.inputs, data.targets, orders, mse, pace, kept, work)
         numbers, last_mse = done + np.arange(1, count + 1), mse[count - 1]
         times = np.linspace(before_s, time.perf_counter() - began, count + 1)[1:]
         history.append(np.column_stack([numbers * len(data), np.zeros(count), times, mse[:count] * layers[-1] / 2]))

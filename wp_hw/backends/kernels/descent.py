@@ -8,10 +8,11 @@ from wp_hw.backends.kernels.lanes import inline
 from wp_hw.backends.kernels.neurons import LOGISTIC, RELU, TANH
 from wp_hw.jit import jit
 
-# The automatic beta is `boost / (the last epoch's largest squared error)`, so the worst pattern's step grows by
-# `1 + boost` whatever the errors' scale. The boost climbs while the error does not, and backs off when it does.
-_BOOST_UP, _BOOST_DOWN, _MAX_BOOST, _TOLERATED_RISE = 1.1, 0.7, 30.0, 1.05
-BETA, BOOST, LAST_MSE = range(3)
+# The automatic beta is `boost / (the largest squared error of this epoch and the last)`, so no step grows by more
+# than `1 + boost`, whatever the errors' scale. The boost climbs while the error is near its best, and else backs off.
+_BOOST_UP, _BOOST_DOWN, _MIN_BOOST, _MAX_BOOST, _NEAR_BEST = 1.1, 0.7, 0.01, 30.0, 1.05
+_UNDO_ABOVE = 4.0
+BETA, BOOST, BEST_MSE = range(3)
 
 
 class Rule(NamedTuple):
@@ -43,18 +44,45 @@ def _derivative(kind: int, y: float) -> float:
     return 0.0 if kind == RELU and y <= 0 else 1.0
 
 
+@inline
+def _copy(source: Any, target: Any) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@inline
+def _adapt(pace: Any, mse: float, worst: float, weights: Any, kept: Any) -> float:
+    """Set the next epoch's beta, and undo an epoch that the boost has wrecked. Returns the error to record."""
+    best = pace[BEST_MSE]
+    if mse > _UNDO_ABOVE * best and pace[BOOST] > _MIN_BOOST:
+        _copy(kept[1], weights)
+        pace[BOOST] /= _UNDO_ABOVE
+        pace[BETA] = 0.0
+        return best
+    if mse < best:
+        _copy(kept[0], kept[1])
+        pace[BEST_MSE] = mse
+    boost = pace[BOOST] * (_BOOST_UP if mse < _NEAR_BEST * best else _BOOST_DOWN)
+    pace[BOOST] = _MIN_BOOST if boost < _MIN_BOOST else within(boost, _MAX_BOOST)
+    pace[BETA] = pace[BOOST] / worst
+    return mse
+
+
 @jit
 def descend(
-    rule: Rule, layers: Any, weights: Any, inputs: Any, targets: Any, orders: Any, pace: Any, mse: Any, work: Any
-) -> int:
+    rule: Rule, layers: Any, weights: Any, inputs: Any, targets: Any, orders: Any,
+    mse: Any, pace: Any, kept: Any, work: Any,
+) -> int:  # fmt: skip
     """Run an epoch for each row of `orders`, or until the target is met. Returns how many, and fills their `mse`.
 
-    `pace` carries BETA, BOOST and LAST_MSE from call to call. `work` holds two numbers for each unit.
+    `pace` carries BETA, BOOST and BEST_MSE from call to call, and `kept` the weights from before this epoch and
+    from before the best one. `work` holds two numbers for each unit.
     """
     signals, errors = work[0], work[1]
     depth, n_outputs = len(layers) - 1, layers[-1]
     for epoch in range(len(orders)):
         beta, total, worst = pace[BETA], 0.0, 0.0
+        _copy(weights, kept[0])
         for pattern in orders[epoch]:
             for i in range(layers[0]):
                 signals[i] = inputs[pattern, i]
@@ -73,6 +101,8 @@ def descend(
             # Equations 13 and 14 are linear in e and e**3, so one pass carries both back.
             for j in range(n_outputs):
                 e = targets[pattern, j] - signals[unit + j]
+                if rule.adapts_beta and beta * e * e > pace[BOOST]:
+                    beta = pace[BOOST] / (e * e)
                 errors[unit + j] = e * (1 + beta * e * e)
                 total += e * e
                 worst = e * e if e * e > worst else worst
@@ -94,10 +124,8 @@ def descend(
                     w[n] = within(w[n] + rule.mu * delta * rule.bias_input * rule.bias_input, rule.limit)
                 unit -= n
         mse[epoch] = total / targets.size
-        if rule.adapts_beta and worst > 0:
-            boost = pace[BOOST] * (_BOOST_UP if mse[epoch] < _TOLERATED_RISE * pace[LAST_MSE] else _BOOST_DOWN)
-            pace[BOOST] = within(boost, _MAX_BOOST)
-            pace[BETA], pace[LAST_MSE] = pace[BOOST] / worst, mse[epoch]
+        if rule.adapts_beta and worst > 1e-200:
+            mse[epoch] = _adapt(pace, mse[epoch], worst, weights, kept)
         if not mse[epoch] > rule.target_mse:
             return epoch + 1
     return len(orders)
