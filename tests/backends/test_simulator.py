@@ -73,6 +73,15 @@ def test_conforms(layers, options):
     conformance.check_all(lambda: wp_hw.Simulator(layers, **options), tolerance=3e-6, rows=37)
 
 
+@pytest.mark.parametrize("rows", [2, 3, 45])
+@pytest.mark.parametrize("layers", [(128, 2), (300, 13, 2), (3, 150, 140)])
+def test_wide_layers(layers, rows):
+    network = wp_hw.Simulator(layers)
+    inputs, targets = loaded(network, rows)
+    expected = pattern_errors(forward(layers, network.held_weights, inputs), targets)
+    np.testing.assert_allclose(network.read_errors(inputs, targets), expected, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.toolchain
 def test_the_narrower_vectors_of_other_processors_are_right_too(tmp_path):
     plain_processor = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

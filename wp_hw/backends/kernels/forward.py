@@ -55,6 +55,7 @@ STAGE = np.dtype(
 # The rows of the chip's table of synapses, which has a column for each weight.
 GAIN, SHIFT, CREEP, FIRST_SOURCE = range(4)
 _RIFFLES = LANES.bit_length() - 1
+_STRIP = 128  # inputs loaded at a time, to stay in the nearest cache
 
 
 @inline
@@ -98,13 +99,13 @@ def program_synapses(circuit: Any, synapses: Any, values: Any, delta: Any, count
 
 
 @inline
-def saturate(circuit: Any, x: Any) -> Any:
-    return tanh(x * circuit.saturation) * (1 / circuit.saturation) if circuit.saturation else x
+def saturate(x: Any, saturation: Any) -> Any:
+    return tanh(x * saturation) * (1 / saturation) if saturation else x
 
 
 @routine
-def transpose(table: Any, width: Any, count: Any, vectors: Any, spare: Any) -> None:
-    """`count` rows of a table, as one vector a column, with zeros in the other lanes."""
+def transpose(table: Any, stride: Any, width: Any, count: Any, vectors: Any, spare: Any) -> None:
+    """`width` columns of `count` rows of a table, as one vector a column, with zeros in the other lanes."""
     source, target = (spare, vectors) if count > 2 and _RIFFLES & 1 else (vectors, spare)
     numbers = as_numbers(source)
     for column in range(count * width // LANES if count > 2 else 0, width):
@@ -112,10 +113,12 @@ def transpose(table: Any, width: Any, count: Any, vectors: Any, spare: Any) -> N
     if count <= 2:
         for row in range(count):
             for column in range(width):
-                numbers[column * LANES + row] = table[row * width + column]
+                numbers[column * LANES + row] = table[row * stride + column]
         return
-    for i in range(count * width):
-        numbers[i] = table[i]
+    runs, length = (1, count * width) if width == stride else (count, width)
+    for run in range(runs):
+        for i in range(length):
+            numbers[run * width + i] = table[run * stride + i]
     # A perfect riffle doubles each number's place, modulo the last one; multiplying by LANES transposes.
     for _ in range(_RIFFLES):
         numbers = as_numbers(source)
@@ -127,12 +130,14 @@ def transpose(table: Any, width: Any, count: Any, vectors: Any, spare: Any) -> N
 @routine
 def load_tile(circuit: Any, inputs: Any, targets: Any, row: Any, count: Any, tile: Any, spare: Any) -> None:
     n_inputs, n_outputs = circuit.n_inputs, circuit.n_outputs
-    transpose(at(inputs, row * n_inputs), n_inputs, count, tile, spare)
-    transpose(at(targets, row * n_outputs), n_outputs, count, at(tile, n_inputs), spare)
-    if circuit.analog:
-        for i in range(n_inputs):
-            x = quantise(tile[i], -1.0, 1.0, circuit.input_step) if circuit.input_step else tile[i]
-            tile[i] = saturate(circuit, x)
+    for first in range(0, n_inputs, _STRIP):
+        width = n_inputs - first if n_inputs - first < _STRIP else _STRIP
+        transpose(at(inputs, row * n_inputs + first), n_inputs, width, count, at(tile, first), spare)
+        if circuit.analog:
+            step, saturation = np.float32(circuit.input_step), np.float32(circuit.saturation)
+            for i in range(first, first + width):
+                tile[i] = saturate(quantise(tile[i], -1.0, 1.0, step) if step else tile[i], saturation)
+    transpose(at(targets, row * n_outputs), n_outputs, n_outputs, count, at(tile, n_inputs), spare)
 
 
 @inline
@@ -224,7 +229,7 @@ def propagate_analog(
             if stage.noise:
                 y = fma(gaussian(streams, j), stage.noise, y)
             if s + 1 < circuit.n_stages:
-                y = saturate(circuit, y)
+                y = saturate(y, np.float32(circuit.saturation))
             elif circuit.reading_step:
                 y = quantise(y, circuit.reading_low, circuit.reading_high, circuit.reading_step)
             signals[j] = y
