@@ -1,11 +1,13 @@
 """Presentations to the analog chip with its default effects, beside NumPy and, if it is installed, aihwkit."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import wp_hw
 from bench.speed.cases import Case, matrices
@@ -38,10 +40,18 @@ def run() -> Iterator[Table]:
         for read in reads:
             np.testing.assert_allclose(float(read().mean()), expected, rtol=0.1)
         case = Case(wp_hw.AnalogChip(layers), rows)
-        table.add(
-            case.name, seconds(partial(case.network.read_errors, case.inputs, case.targets)), *map(seconds, reads)
-        )
+        ours = seconds(partial(case.network.read_errors, case.inputs, case.targets))
+        table.add(case.name, ours, *map(seconds_on_best_threads, reads))
     yield table
+
+
+def seconds_on_best_threads(read: Callable[[], Any]) -> float:
+    """BLAS and OpenMP threads can cost more than they give, so a peer is timed without them too."""
+    with threadpool_limits(1):
+        alone = seconds(read)
+    threaded = seconds(read)
+    time.sleep(0.2)  # its threads spin for a while, and would slow whatever is timed next
+    return min(alone, threaded)
 
 
 def numpy_chip(case: Case) -> Callable[[], Any]:
