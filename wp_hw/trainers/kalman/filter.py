@@ -7,22 +7,29 @@ import numpy as np
 from wp_hw.arrays import Floats, Ints
 from wp_hw.jit import jit
 from wp_hw.state import Stateful
+from wp_hw.trainers.base import fan_in
+from wp_hw.trainers.kalman.setting import Setting
 
 FULL_UP_TO = 1024
 MAX_ENTRIES = 2_000_000
+WANDER = 0.15  # the share of the prior that a round of updates gives back
 STEP_CAP = 1.5
 BATCH_CAP = 3.0
 
 
 class Filter(Stateful):
-    """The weights' covariance, in blocks. `prior` is each weight's first variance; 0 keeps a weight still."""
+    """The covariance of a position, in blocks."""
 
-    unsaved = ("prior", "precision", "edges", "low", "high")
+    unsaved = ("prior", "precision", "wander", "edges", "low", "high")
 
-    def __init__(self, prior: Floats, edges: Ints, low: Floats, high: Floats) -> None:
-        self.prior, self.edges, self.low, self.high = prior, edges, low, high
-        self.precision = np.divide(1, prior, out=np.zeros(len(prior)), where=prior > 0)
-        self.covariance = np.zeros(0, dtype=np.float32)
+    def __init__(self, setting: Setting) -> None:
+        # A truth table has no noise to average out and nothing to generalise to, so there the filter is bolder.
+        boldness = 2.0 if setting.is_table else 1.0
+        variance = boldness * np.sqrt(np.minimum(3 / fan_in(setting.spec), 1.0))
+        self.prior, self.precision = variance * setting.free, setting.free / variance
+        self.wander = boldness * WANDER / setting.n_rows
+        self.edges = block_edges(setting.spec.n_weights, setting.layers)
+        self.low, self.high = setting.low, setting.high
 
     def reset(self, share_of_prior: float) -> None:
         sizes = np.diff(self.edges)
@@ -32,18 +39,16 @@ class Filter(Stateful):
         diagonal = (np.cumsum(sizes**2) - sizes**2)[block] + within * (sizes[block] + 1)
         self.covariance[diagonal] = share_of_prior * self.prior
 
-    def update(self, weights: Floats, slopes: Floats, residuals: Floats, noise: float, wander: float) -> None:
-        """Move `weights`, in place, so that each residual falls along its row of `slopes`.
+    def update(self, position: Floats, slopes: Floats, residuals: Floats, noise: float) -> None:
+        """Move `position`, in place, so that each residual, of variance `noise`, falls along its row of `slopes`."""
+        moved = _update(self.covariance, self.edges, self.prior, self.wander, slopes, residuals, noise)
+        np.minimum(np.maximum(position + moved, self.low), self.high, out=position)
 
-        `noise` is a residual's variance, and `wander` the share of the prior that each update gives back.
-        """
-        _update(weights, self.covariance, self.edges, self.prior, self.low, self.high, slopes, residuals, noise, wander)
-
-    def pull(self, weights: Floats, share: float) -> None:
-        """Draw `weights` towards 0, in place: by `share` where no reading has pinned them down, else by less."""
-        pulled = np.empty(len(weights), dtype=np.float32)
-        _multiply(self.covariance, self.edges, (weights * self.precision).astype(np.float32), pulled)
-        weights -= share * pulled
+    def pull(self, position: Floats, anchor: Floats, share: float) -> None:
+        """Draw `position` towards `anchor`, in place: by `share` where no reading pins it down, else by less."""
+        pulled = np.empty(len(position), dtype=np.float32)
+        _multiply(self.covariance, self.edges, ((position - anchor) * self.precision).astype(np.float32), pulled)
+        position -= share * pulled
 
 
 def block_edges(n_weights: int, layers: tuple[int, ...] | None) -> Ints:
@@ -59,18 +64,9 @@ def block_edges(n_weights: int, layers: tuple[int, ...] | None) -> Ints:
 
 @jit
 def _update(
-    weights: Floats,
-    covariance: np.ndarray,
-    edges: Ints,
-    prior: Floats,
-    low: Floats,
-    high: Floats,
-    slopes: Floats,
-    residuals: Floats,
-    noise: float,
-    wander: float,
-) -> None:
-    n = len(weights)
+    covariance: np.ndarray, edges: Ints, prior: Floats, wander: float, slopes: Floats, residuals: Floats, noise: float
+) -> Floats:
+    n = len(prior)
     moved = np.zeros(n)
     slope = np.empty(n, np.float32)
     gain = np.empty(n, np.float32)
@@ -99,7 +95,8 @@ def _update(
         length += moved[i] ** 2
     share = min(1.0, BATCH_CAP / np.sqrt(length))
     for i in range(n):
-        weights[i] = min(max(weights[i] + share * moved[i], low[i]), high[i])
+        moved[i] *= share
+    return moved
 
 
 @jit

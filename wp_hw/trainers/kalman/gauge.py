@@ -10,7 +10,10 @@ from wp_hw.meter import Meter
 from wp_hw.state import Stateful
 
 UNTRAINED_RESIDUAL = 0.9
+WORST_SPANS = 4.5  # an output at the wrong end of its range, beside one in the middle
+HOPE = 1.5
 HOPE_DECAY = 0.7
+ASSUMED_NOISE = 0.02
 
 
 class Gauge(Stateful):
@@ -23,29 +26,27 @@ class Gauge(Stateful):
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
         self.untrained = self.lowest = self.floor = self.span = math.nan
-        self.least_span = self.hope = 0.0
-        self.repeats: list[float] = []
-        self.noise = 0.0  # a residual's standard deviation
+        self.hope = 0.0
+        self.repeats = [0.0, ASSUMED_NOISE]
+        self.noise = ASSUMED_NOISE  # a residual's standard deviation
 
     @property
     def calibrated(self) -> bool:
         return not math.isnan(self.untrained)
 
-    def calibrate(self, rows: Ints) -> None:
-        """Take the scale from a few rows, with untrained weights on the device."""
-        first = self.meter.errors(rows)
-        ends = np.array([first.argmin(), first.argmax()])
-        again = self.meter.errors(rows[ends])
-        errors = first.copy()
-        # Either end may be a glitch, so the less extreme of its two readings counts.
-        errors[ends] = np.where(
-            np.abs(again - np.median(first)) < np.abs(first[ends] - np.median(first)), again, first[ends]
-        )
+    def calibrate(self, rows: Ints) -> Floats:
+        """Take the scale from a few rows' errors, with untrained weights on the device, and return them."""
+        errors = self.meter.errors(rows).copy()
+        ordered, middle = np.sort(errors), np.median(errors)
+        for end, others in ((errors.argmin(), ordered[1:]), (errors.argmax(), ordered[:-1])):
+            # One that stands far apart may be a glitch, so the less extreme of two readings counts.
+            if len(others) and abs(errors[end] - middle) > 4 * np.ptp(others):
+                again = self.meter.errors(rows[end : end + 1])[0]
+                errors[end] = min(errors[end], again, key=lambda error: abs(error - middle))
         self.untrained, self.lowest = float(errors.mean()), float(errors.min())
-        self.hope = float(np.ptp(errors)) or abs(self.untrained) or 1.0
+        self.hope = HOPE * float(np.ptp(errors)) or abs(self.untrained) or 1.0
         self._settle()
-        self.least_span = 0.25 * self.span
-        self.note_repeats(self.residuals(first[ends]) - self.residuals(again))
+        return errors
 
     def residuals(self, errors: Floats) -> Floats:
         to_square = UNTRAINED_RESIDUAL**2 * self.meter.n_outputs / self.span
@@ -56,27 +57,36 @@ class Gauge(Stateful):
         return (error - self.floor) / self.span
 
     def read(self, rows: Ints) -> Floats:
-        """The rows' errors. A low one that would move the floor is read again, and the higher reading counts."""
+        """The rows' errors. One that would move the floor or the scale has to be read twice."""
         errors = self.meter.errors(rows)
-        self.hope *= HOPE_DECAY ** len(rows)
-        if errors.min() < self.lowest:
-            doubted = np.flatnonzero(errors < min(self.floor, self.lowest - 0.02 * self.span))
-            if len(doubted):
-                errors = errors.copy()
-                errors[doubted] = np.maximum(errors[doubted], self.meter.errors(rows[doubted]))
+        if not self.calibrated:
+            return errors
+        if self.lowest < self.untrained:
+            self.hope *= HOPE_DECAY ** len(rows)
+        ceiling = self.floor + 1.5 * WORST_SPANS * self.span
+        if errors.min() < self.lowest or errors.max() > ceiling:
+            low, high = errors < min(self.floor, self.lowest - 0.02 * self.span), errors > ceiling
+            if len(doubted := np.flatnonzero(low | high)):
+                first, again, errors = errors[doubted], self.meter.errors(rows[doubted]), errors.copy()
+                errors[doubted] = np.where(
+                    np.abs(again - self.untrained) < np.abs(first - self.untrained), again, first
+                )
             fall = max(self.lowest - float(errors.min()), 0.0)
             self.lowest -= fall
             self.hope = max(self.hope - fall, fall)
+            if errors.max() > ceiling:
+                self.untrained = self.floor + (float(errors.max()) - self.floor) / WORST_SPANS
         self._settle()
         return errors
 
-    def note_repeats(self, differences: Floats) -> None:
-        """Residuals of the same rows at the same weights differed by these."""
-        self.repeats = [*self.repeats, *np.abs(differences).tolist()][-15:]
+    def read_again(self, row: Ints, residual: float) -> None:
+        """Learn about the noise from a second reading of one row."""
+        difference = abs(float(self.residuals(self.meter.errors(row))[0]) - residual)
+        self.repeats = [*self.repeats[-14:], difference]
         # The median of |a - b| is 0.95 standard deviations, and shrugs off glitches.
-        self.noise = median([*self.repeats, 0.0]) / 0.95
+        self.noise = median(self.repeats) / 0.95
 
     def _settle(self) -> None:
-        floor = min(self.lowest - self.hope, self.untrained - self.least_span)
+        floor = self.lowest - self.hope
         self.floor = max(floor, 0.0) if self.lowest >= 0 and self.untrained > 0 else floor
         self.span = self.untrained - self.floor

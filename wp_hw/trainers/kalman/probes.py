@@ -10,9 +10,10 @@ from wp_hw.meter import Meter
 from wp_hw.state import Stateful
 from wp_hw.trainers.kalman.gauge import Gauge
 
-OUTPUT_PROBE = 0.7
-WEIGHT_PROBE = 0.6
+OUTPUT_PROBE = 0.5
+WEIGHT_PROBE = 0.4
 FINE_RESIDUAL = 0.25
+MANY_PROBES = 24
 RETRIES = 3
 STEP_EVIDENCE = 40
 GROWTH = 1.3
@@ -61,8 +62,12 @@ class Prober(Stateful):
         meter, scale, residuals = self.meter, self.scale[indices], batch.residuals[:, None]
         there = meter.grid.nudge(meter.weights, indices, sizes * scale)
         moves = there / scale
-        if residuals.min() >= FINE_RESIDUAL:
-            return (self._residuals(indices, there, batch) - residuals) / moves, moves
+        if self.readings_a_probe(batch) == len(batch):
+            after = self._residuals(indices, there, batch)
+            if len(indices) >= MANY_PROBES:
+                # Probes to random sides centre on the unmoved residual, and know it better than one reading did.
+                residuals = np.median(after, axis=1, keepdims=True)
+            return (after - residuals) / moves, moves
         # Near its target a residual has a corner. Its square has none, and a probe each way gives that slope.
         held = meter.weights[indices]
         back = meter.grid.snap(held - there, indices) - held
@@ -70,16 +75,21 @@ class Prober(Stateful):
         rise = squares[:, : len(indices)] - squares[:, len(indices) :]
         return rise / (2 * residuals * (moves - back / scale)), moves
 
-    def some(self, indices: Ints, batch: Batch) -> Floats:
+    def some(self, indices: Ints, batch: Batch, reach: Floats | float = 1.0) -> Floats:
         """The slopes (rows, indices) of some weights, each probed to a random side."""
-        return self.probe(indices, self.size(WEIGHT_PROBE, batch) * self.signs(len(indices)), batch)[0]
+        return self.probe(indices, self.size(WEIGHT_PROBE, batch) * reach * self.signs(len(indices)), batch)[0]
 
-    def sweep(self, indices: Ints, batch: Batch) -> Floats:
-        """As `some`, for weights of which a few must matter: if none does, later probes grow."""
-        slopes, moves = self.probe(indices, self.size(WEIGHT_PROBE, batch) * self.signs(len(indices)), batch)
-        flat = np.abs(slopes * moves).max(axis=1) < 1.5 * self.visible
+    def readings_a_probe(self, batch: Batch) -> int:
+        return len(batch) * (1 if batch.residuals.min() >= FINE_RESIDUAL else 2)
+
+    def slope_noise(self, batch: Batch) -> float:
+        """The standard deviation of a slope from `some`."""
+        return 1.4 * self.gauge.noise / self.size(WEIGHT_PROBE, batch)
+
+    def adapt(self, slopes: Floats, batch: Batch) -> None:
+        """Some weight must matter to each row. If none seemed to, later probes grow."""
+        flat = np.abs(slopes).max(axis=1) * self.size(WEIGHT_PROBE, batch) < 1.5 * self.visible
         self.boost = min(max(self.boost * GROWTH ** (1.3 * float(flat.mean()) - 0.3), 1.0), MAX_BOOST)
-        return slopes
 
     def outputs(self, biases: Ints, sums: Floats, batch: Batch) -> tuple[Floats, Bools]:
         """The output biases' slopes, and for each row whether its probes raised the residual.

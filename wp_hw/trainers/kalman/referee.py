@@ -10,13 +10,12 @@ from wp_hw.state import Stateful
 from wp_hw.trainers.kalman.gauge import UNTRAINED_RESIDUAL, Gauge
 
 ROUNDS_BETWEEN = 4
+MOST_READS_BETWEEN = 2048
 STALLED_REVIEWS = 3
-TABLE_ROWS = 32
-TABLE_ATTEMPTS = 40
+FEW_READINGS = 32
 RIGHT_RESIDUAL = 0.4
-WORTH_ANOTHER_TRY = 0.1
 PROGRESS = 0.95
-TABLE_PROGRESS = 0.85
+QUICK_PROGRESS = 0.85
 
 
 class Verdict(Enum):
@@ -26,45 +25,64 @@ class Verdict(Enum):
 
 
 class Referee(Stateful):
-    """Reads the answer on a fixed set of rows, at growing intervals. `tolerance` is the share of an untrained
-    network's error that counts as none."""
+    """Reads the answer on a fixed set of rows, at growing intervals.
 
-    unsaved = ("gauge", "tolerance", "is_table")
+    `tolerance` is the share of an untrained network's error that counts as none.
+    """
 
-    def __init__(self, gauge: Gauge, rows: Ints, tolerance: float) -> None:
-        self.gauge, self.rows, self.tolerance = gauge, rows, tolerance
-        self.is_table = gauge.meter.n_rows <= TABLE_ROWS
+    unsaved = ("gauge", "tolerance", "is_table", "interval")
+
+    def __init__(self, gauge: Gauge, rows: Ints, tolerance: float, is_table: bool) -> None:
+        self.gauge, self.rows, self.tolerance, self.is_table = gauge, rows, tolerance, is_table
+        self.interval = min(ROUNDS_BETWEEN * gauge.meter.n_rows, MOST_READS_BETWEEN)
         self.best_weights = gauge.meter.weights
         self.best_error = math.inf
-        self.behind = False  # whether the answer now is known to be worse than `best_weights`
-        self.vain_attempts = 0
         self.begin_attempt()
 
-    def begin_attempt(self) -> None:
-        self.due_at = ROUNDS_BETWEEN * len(self.rows)
-        self.error_before = self.best_error
+    def begin_attempt(self, margin: float = 0.0) -> None:
+        """The attempt's answer counts once it has `margin` less error than the best so far."""
+        self.due_at = self.interval
+        self.to_beat = self.best_error - margin * (self.best_error - self.gauge.floor) if margin else self.best_error
         self.record = math.inf
         self.idle_reviews = 0
-        self.behind = math.isfinite(self.best_error)
+        self.behind = math.isfinite(self.best_error)  # whether the answer now is worse than `best_weights`
 
-    def review(self, reads: int) -> Verdict:
-        """Judge the weights that the meter holds, `reads` rows into an attempt."""
+    @property
+    def share_left(self) -> float:
+        """The best error, as a share of an untrained network's."""
+        return self.gauge.share_left(self.best_error)
+
+    @property
+    def gained(self) -> bool:
+        """Whether this attempt has beaten the earlier ones."""
+        return self.best_error < self.to_beat
+
+    def set_bar(self, weights: Floats, rows: Ints) -> None:
+        """From now on judge on `rows`, with `weights` as the answer to beat."""
+        self.gauge.meter.write(weights)
+        self.best_error = float(self.gauge.read(rows).mean())
+        self.best_weights, self.rows = self.gauge.meter.weights, rows
+
+    def review(self, weights: Floats, reads: int, worst: float, prefer_later: bool) -> Verdict:
+        """Judge `weights`, `reads` rows into an attempt whose largest residual lately is `worst`.
+
+        With `prefer_later`, a slightly worse fit replaces this attempt's best, as it is the better regularised.
+        """
         gauge = self.gauge
-        errors = gauge.read(self.rows)
-        if len(errors) <= TABLE_ROWS and errors.mean() < self.best_error and gauge.share_left(errors.mean()) < 0.25:
-            # So few readings can be lucky. The second has no reason to be, and a glitch cannot hide in both.
-            again = gauge.read(self.rows)
-            errors = np.where(again < errors - 0.05 * gauge.span, errors, again)
+        gauge.meter.write(weights)
+        errors = self._read()
         error = float(errors.mean())
         left = gauge.share_left(error)
-        if error < self.best_error:
+        allowed = 1.5 * self.share_left + 0.03 if prefer_later else self.share_left
+        self.behind = left > allowed or error >= self.to_beat
+        if not self.behind:
             self.best_weights, self.best_error = gauge.meter.weights, error
-        self.behind = left > 1.15 * gauge.share_left(self.best_error)
-        self.due_at = reads + max(ROUNDS_BETWEEN * len(self.rows), int(0.25 * reads))
+        self.due_at = reads + max(self.interval, reads // 4)
 
-        all_right = self._all_right(errors)
-        progress = TABLE_PROGRESS if self.is_table or all_right else PROGRESS
-        if left < progress * gauge.share_left(self.record):
+        if len(self.rows) == gauge.meter.n_rows:
+            worst = 0.0
+        all_right = max(worst, float(gauge.residuals(errors).max())) < RIGHT_RESIDUAL + gauge.noise
+        if left < (QUICK_PROGRESS if self.is_table or all_right else PROGRESS) * gauge.share_left(self.record):
             self.record, self.idle_reviews = error, 0
         else:
             self.idle_reviews += 1
@@ -73,14 +91,12 @@ class Referee(Stateful):
             return Verdict.FINISHED
         return Verdict.STALLED if self.idle_reviews >= STALLED_REVIEWS else Verdict.GO_ON
 
-    def worth_another_try(self) -> bool:
-        """After a stall: whether other starting weights might well end lower."""
-        left = self.gauge.share_left(self.best_error)
-        gained = left < 0.9 * self.gauge.share_left(self.error_before)
-        self.vain_attempts = 0 if gained else self.vain_attempts + 1
-        if self.is_table:
-            return self.vain_attempts < (TABLE_ATTEMPTS if left > WORTH_ANOTHER_TRY else 2)
-        return left > WORTH_ANOTHER_TRY and self.vain_attempts < 2
-
-    def _all_right(self, errors: Floats) -> bool:
-        return bool(self.gauge.residuals(errors).max() < RIGHT_RESIDUAL + self.gauge.noise)
+    def _read(self) -> Floats:
+        gauge = self.gauge
+        errors = np.maximum(gauge.read(self.rows), gauge.floor)
+        mean = float(errors.mean())
+        if len(errors) > FEW_READINGS or mean >= self.best_error or gauge.share_left(mean) > 0.25:
+            return errors
+        # So few readings can be lucky. A second set was not chosen for its luck, and a glitch is not in both.
+        again = np.maximum(gauge.read(self.rows), gauge.floor)
+        return np.where(again < errors - 0.05 * gauge.span, errors, again)

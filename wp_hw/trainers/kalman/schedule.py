@@ -6,12 +6,17 @@ import numpy as np
 
 from wp_hw.arrays import Floats, Ints
 from wp_hw.state import Stateful
+from wp_hw.trainers.kalman.probes import Batch
 
 CANDIDATES = 12
-PATIENCE = 0.3
+PATIENCE = 0.2
 REST = 0.3
-FADE_ROUNDS = 4.0
-FADE_READS = 500
+RECALL_MIN = 0.3
+RECALL_TOL = 0.7
+RECALL_FLAT = 0.5
+FADE_ROUNDS = 1.0
+FADE_READS = 300
+FADE_MOST = 1000
 
 
 class Schedule(Stateful):
@@ -21,24 +26,29 @@ class Schedule(Stateful):
     learns fast at first, but in the end fits the mislabelled ones.
     """
 
-    def __init__(self, rows: Ints, n_rows: int, n_outputs: int, rng: np.random.Generator) -> None:
+    def __init__(self, n_rows: int, n_outputs: int, rng: np.random.Generator) -> None:
         self.rng = rng
-        self.deck = rng.permutation(rows)
-        self.dealt = 0
+        self.use(np.arange(n_rows))
         self.reads = 0
         self.read_at = np.zeros(n_rows)
         self.residuals = np.full(n_rows, np.nan)
         self.aims = np.zeros((n_rows, n_outputs))  # the sketch's outputs at which each row would be right
+        self.gaps = np.zeros((n_rows, n_outputs))  # how far from its aim each row was expected to be when read
 
     def __len__(self) -> int:
         return len(self.deck)
+
+    def use(self, rows: Ints) -> None:
+        """Deal from these rows only."""
+        self.deck = self.rng.permutation(rows)
+        self.dealt = 0
 
     def restart(self) -> None:
         self.reads = 0
         self.read_at[:] = 0
         self.residuals[:] = np.nan
 
-    def deal(self, count: int) -> Ints:
+    def _deal(self, count: int) -> Ints:
         if self.dealt + count > len(self.deck):
             self.rng.shuffle(self.deck)
             self.dealt = 0
@@ -47,8 +57,8 @@ class Schedule(Stateful):
 
     def choose(self, count: int, sketched: Callable[[Ints], Floats] | None) -> Ints:
         """`sketched` gives a guess at rows' outputs, from -1 to 1, where there is one."""
-        fade = (self.reads / (FADE_READS + FADE_ROUNDS * len(self))) ** 2
-        rows = self.deal(min(len(self), count * max(1, round(CANDIDATES / (1 + fade)))))
+        fade = (self.reads / min(FADE_READS + FADE_ROUNDS * len(self), FADE_MOST)) ** 2
+        rows = self._deal(min(len(self), count * max(1, round(CANDIDATES / (1 + fade)))))
         if len(rows) == count:
             return rows
         waited = (self.reads - self.read_at[rows]) / len(self)
@@ -60,18 +70,35 @@ class Schedule(Stateful):
             outputs = sketched(rows)
             # An unread row is promising where the outputs are undecided.
             gaps = np.where(unread[:, None], 1.1 - np.abs(outputs), outputs - self.aims[rows])
-            expected = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+            expected = _lengths(gaps)
         rested = np.where(unread, 1.0, np.minimum(waited / REST, 1.0))
         appeal = np.minimum(expected, 1.0) * rested + PATIENCE * (1 + fade) * waited
         return rows[np.argsort(-appeal, kind="stable")[:count]]
 
-    def note(self, rows: Ints, residuals: Floats) -> None:
-        self.reads += len(rows)
-        self.read_at[rows] = self.reads
-        self.residuals[rows] = residuals
+    def note(self, read: Batch, outputs: Floats | None) -> None:
+        """These rows were read, when the sketch gave these outputs."""
+        self.reads += len(read)
+        self.read_at[read.rows] = self.reads
+        if outputs is not None:
+            self.gaps[read.rows] = np.where(
+                np.isnan(self.residuals[read.rows, None]), 0.0, outputs - self.aims[read.rows]
+            )
+            self.aims[read.rows] = outputs
+        self.residuals[read.rows] = read.residuals
 
-    def aim(self, rows: Ints, output_slopes: Floats, residuals: Floats) -> None:
+    def recall(self, wrong: Batch) -> Floats | None:
+        """The output biases' slopes, unprobed, if every row is off by about as much as was expected of it."""
+        gaps, outputs = self.gaps[wrong.rows], self.aims[wrong.rows]
+        lengths = _lengths(gaps)
+        if (lengths < RECALL_MIN).any() or (np.abs(lengths - wrong.residuals) > RECALL_TOL * wrong.residuals).any():
+            return None
+        return gaps / lengths[:, None] * np.maximum(1 - outputs**2, RECALL_FLAT)
+
+    def aim(self, wrong: Batch, output_slopes: Floats) -> None:
         """Move these rows' aims down their slopes, by their residuals."""
-        lengths = np.sqrt(np.einsum("ij,ij->i", output_slopes, output_slopes)) + 1e-9
-        aims = self.aims[rows] - output_slopes * (residuals / lengths)[:, None]
-        self.aims[rows] = np.minimum(np.maximum(aims, -0.97), 0.97)
+        aims = self.aims[wrong.rows] - output_slopes * (wrong.residuals / (_lengths(output_slopes) + 1e-9))[:, None]
+        self.aims[wrong.rows] = np.minimum(np.maximum(aims, -0.97), 0.97)
+
+
+def _lengths(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))

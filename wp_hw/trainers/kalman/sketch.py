@@ -8,7 +8,6 @@ from wp_hw.state import Stateful
 
 TANH, LOGISTIC, RELU, STEP = range(4)
 NEURONS = (*((shape, gain) for shape in (TANH, LOGISTIC) for gain in (1.0, 0.5, 2.0)), (RELU, 1.0), (RELU, 2.0))
-STEP_GAIN = 1.0
 HEAD_START = 0.5
 MEMORY = 0.97
 
@@ -27,7 +26,7 @@ class Sketch(Stateful):
 
     @property
     def _shape_and_gain(self) -> tuple[int, float]:
-        return (STEP, STEP_GAIN) if self.stepped and NEURONS[self.neuron][0] == TANH else NEURONS[self.neuron]
+        return (STEP, 1.0) if self.stepped and NEURONS[self.neuron][0] == TANH else NEURONS[self.neuron]
 
     def output_sums(self, weights: Floats, rows: Ints) -> Floats:
         """What each output neuron is fed: shape (rows, outputs)."""

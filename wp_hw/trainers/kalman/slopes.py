@@ -5,16 +5,18 @@ from typing import Literal
 import numpy as np
 
 from wp_hw.arrays import Bools, Floats, Ints
-from wp_hw.meter import Meter
 from wp_hw.state import Stateful
-from wp_hw.trainers.kalman.followers import Followers
 from wp_hw.trainers.kalman.probes import OUTPUT_PROBE, WEIGHT_PROBE, Batch, Prober
+from wp_hw.trainers.kalman.setting import Setting
 from wp_hw.trainers.kalman.sketch import NEURONS, Sketch
+from wp_hw.trainers.kalman.sweep import Sweep
 from wp_hw.trainers.kalman.wiring import Trust, layer_indices, vote
 
 Level = Literal["outputs", "neurons", "weights"]
 
-FIRST_CHECKS = 6
+FIRST_CHECK = 4
+FIRST_REPEAT = 6
+CHECK_GAP = 3
 CHECKS_A_BATCH = 4
 GUESS_SUSPICION = 1.4
 
@@ -24,25 +26,27 @@ class Slopes(Stateful):
 
     outputs: the output biases. A `Sketch` of the network shares their slopes out among the other weights.
     neurons: every bias, and one neuron's weights in each later layer. This needs no transfer function.
-    weights: every weight, until `Followers` has found which go with which.
+    weights: every weight, until the `Sweep` has found which go with which.
     """
 
-    unsaved = ("meter", "inputs", "tables", "free", "declared")
+    unsaved = ("inputs", "tables", "free", "declared")
 
-    def __init__(self, prober: Prober, inputs: Floats, layers: tuple[int, ...] | None, level: Level) -> None:
-        self.meter: Meter = prober.meter
-        self.prober, self.inputs = prober, inputs
-        self.free = self.meter.grid.low < self.meter.grid.high
-        self.declared = self.meter.spec.layers is not None
+    def __init__(self, prober: Prober, setting: Setting, level: Level) -> None:
+        layers, inputs = setting.layers, setting.inputs
+        self.prober, self.inputs, self.free = prober, inputs, setting.free
+        self.declared = setting.spec.layers is not None
         self.tables = layer_indices(layers or ())
-        self.sketch = Sketch(layers or (), inputs, one_sided=self.meter.spec.output_range[0] >= 0)
-        self.followers = Followers(prober, inputs)
+        self.sketch = Sketch(layers or (), inputs, one_sided=setting.spec.output_range[0] >= 0)
+        self.sweep = Sweep(prober, inputs)
         if layers is None:
             level = "weights"
-        elif level == "outputs" and not self.free[self._output_biases].all():
+        elif level == "outputs" and not self.free[self.output_biases].all():
             level = "neurons"
         self.batches = 0
+        self.next_repeat = FIRST_REPEAT
         self._take_up(level)
+        if self.declared:
+            self.next_check = FIRST_CHECK
 
     def _take_up(self, level: Level) -> None:
         self.level = level
@@ -63,15 +67,21 @@ class Slopes(Stateful):
             return len(self.tables[-1])
         if self.level == "neurons":
             return len(self.tables[0]) + sum(sum(table.shape) - 1 for table in self.tables[1:])
-        return self.followers.probes_a_row
+        return self.sweep.followers.asked
 
     @property
-    def _output_biases(self) -> Ints:
+    def output_biases(self) -> Ints:
         return self.tables[-1][:, -1]
 
-    def measure(self, position: Floats, batch: Batch) -> Floats:
-        """The slopes (rows, weights) of the batch's residuals, at `position`."""
+    def measure(self, position: Floats, batch: Batch, recalled: Floats | None = None) -> Floats | None:
+        """The slopes (rows, weights) of the batch's residuals, at `position`.
+
+        `recalled` are the output biases' slopes, where they are known without a probe. None is returned while
+        `sweep` has to go on.
+        """
         self.batches += 1
+        if recalled is not None and not self._check_is_due():
+            return self.sketch.slopes(position, batch.rows, recalled)
         while self.level != "weights":
             if self.level == "outputs":
                 slopes, inferred, rose = self._from_outputs(position, batch)
@@ -80,19 +90,28 @@ class Slopes(Stateful):
             if self.trust.checks and (exceptions := np.flatnonzero(self.trust.exceptions & inferred)).size:
                 slopes[:, exceptions] = self.prober.some(exceptions, batch)
                 inferred[exceptions] = False
+            self._repeat_if_due(batch)
             if self._check_is_due():
                 self._check(position, batch, slopes, inferred, rose)
             if not self.trust.lost:
                 return slopes
             self.step_down()
-        return self.followers.measure(batch)
+        self._repeat_if_due(batch)
+        self.sweep.begin(batch)
+        return self.sweep.go_on()
+
+    def _repeat_if_due(self, batch: Batch) -> None:
+        """Coming after probes, a second reading also shows how exactly the weights were put back."""
+        if self.batches >= self.next_repeat:
+            self.prober.gauge.read_again(batch.rows[:1], float(batch.residuals[0]))
+            self.next_repeat = self.batches + 1 + self.batches // 4
 
     def _from_outputs(self, position: Floats, batch: Batch) -> tuple[Floats, Bools, Bools]:
         sums = self.sketch.output_sums(position, batch.rows)
-        at_outputs, rose = self.prober.outputs(self._output_biases, sums, batch)
+        at_outputs, rose = self.prober.outputs(self.output_biases, sums, batch)
         self.sketch.stepped = self.declared and self.prober.stepped
         inferred = self.free.copy()
-        inferred[self._output_biases] = False
+        inferred[self.output_biases] = False
         return self.sketch.slopes(position, batch.rows, at_outputs), inferred, rose
 
     def _from_neurons(self, batch: Batch) -> tuple[Floats, Bools]:
@@ -104,7 +123,8 @@ class Slopes(Stateful):
         for table in (first, *later):
             inferred[table[:, :-1]] = True
         probed = np.flatnonzero(self.free & ~inferred)
-        slopes[:, probed] = self.prober.sweep(probed, batch)
+        slopes[:, probed] = self.prober.some(probed, batch)
+        self.prober.adapt(slopes, batch)
         slopes[:, first[:, :-1]] = slopes[:, first[:, -1], None] * self.inputs[batch.rows, None, :]
         for table in later:
             biases = slopes[0, table[:, -1]]
@@ -122,7 +142,7 @@ class Slopes(Stateful):
     def _check(self, position: Floats, batch: Batch, slopes: Floats, inferred: Bools, rose: Bools | None) -> None:
         """Probe an inferred weight directly, and some more while the answers are bad."""
         trust, prober = self.trust, self.prober
-        self.next_check = self.batches + 1 + (trust.checks >= FIRST_CHECKS) * min(trust.checks // 4, 16)
+        self.next_check = self.batches + min(CHECK_GAP + trust.checks // 4, 16)
         row = int(np.abs(slopes).max(axis=1).argmax())
         one, expected = batch[row : row + 1], slopes[row]
         # A random draw that favours steep slopes, which show above the noise, and weights already in doubt.
@@ -137,13 +157,13 @@ class Slopes(Stateful):
                 size = prober.size(WEIGHT_PROBE, one) * prober.signs(1)
             else:
                 # Moving the output as its own probe did takes the output neuron's curve out of the comparison.
-                reach = np.abs(expected[self._output_biases]).max() / expected[index]
+                reach = np.abs(expected[self.output_biases]).max() / expected[index]
                 size = prober.size(OUTPUT_PROBE, one) * np.clip(reach if rose[row] else -reach, -1.5, 1.5)
             (measured,), move = prober.probe(index, size, one)
             noise = (1.4 * prober.gauge.noise + 0.01 * min(1.0, float(one.residuals[0]))) / np.abs(move)
             trust.note(int(index[0]), float(vote(expected[index], measured, noise)[0]))
             if rose is not None:
-                at_outputs = expected[None, self._output_biases]
+                at_outputs = expected[None, self.output_biases]
                 rivals = [
                     self.sketch.slopes(position, one.rows, at_outputs, k)[0, index[0]] for k in range(len(NEURONS))
                 ]

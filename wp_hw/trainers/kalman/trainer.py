@@ -8,27 +8,26 @@ import numpy as np
 from wp_hw.arrays import Floats, Ints
 from wp_hw.meter import Meter
 from wp_hw.options import require
-from wp_hw.trainers.base import Trainer, centre, fan_in, random_weights
-from wp_hw.trainers.kalman.filter import Filter, block_edges
+from wp_hw.trainers.base import Trainer, random_weights
+from wp_hw.trainers.kalman.filter import Filter
 from wp_hw.trainers.kalman.gauge import Gauge
 from wp_hw.trainers.kalman.probes import Batch, Prober
-from wp_hw.trainers.kalman.referee import TABLE_ROWS, Referee, Verdict
+from wp_hw.trainers.kalman.referee import Referee, Verdict
 from wp_hw.trainers.kalman.schedule import Schedule
+from wp_hw.trainers.kalman.setting import Setting
 from wp_hw.trainers.kalman.slopes import Level, Slopes
-from wp_hw.trainers.kalman.wiring import layer_indices, likely_layers
 
 CALIBRATION_ROWS = 8
 REVIEW_ROWS = 512
+WARM_ROWS = 128
+WARM_PRIOR = 0.2
 SKIP_BELOW = 0.25
 RESIDUAL_NOISE = 0.1
-NOISE_POWER = 1.0
-WANDER = 0.15
-DECAY = 0.3
-PULL = 0.0
+PULL = 4.0
+PULL_FROM_ROUND, FULL_PULL_AT_ROUND = 2.0, 6.0
 AVERAGED_SHARE = 0.15
-WARM_PRIOR = 0.2
-PRIOR = 1.0
-PRIOR_POWER = 0.5
+TABLE_ATTEMPTS = 40
+HELD_BACK_SHARE = 0.2
 BATCH_GROWTH = 50
 MAX_BATCH = 64
 MAX_SLOPES = 4_000_000
@@ -39,154 +38,94 @@ class Kalman(Trainer):
 
         wp_hw.train(wp_hw.AnalogChip((2, 3, 1)), data, "ng-kalman", probes="neurons")
 
-    It works on `position`: the weights less their centre, in units of `scale`.
+    docs/auto.md describes the method and its options.
     """
 
     @dataclass(frozen=True)
     class Options:
         probes: Level = "outputs"
         tolerance: float = 0.003
-        holdout: float | None = None
+        regularise: float = 1.0
         batch: int | None = None
 
         def __post_init__(self) -> None:
             require(0 <= self.tolerance < 1, "tolerance is a share of the untrained error, from 0 to below 1")
-            require(self.holdout is None or 0 <= self.holdout <= 0.5, "holdout is a share of the rows, up to 0.5")
+            require(0 <= self.regularise < math.inf, "regularise must be 0 or more")
             require(self.batch is None or self.batch >= 1, "batch must be 1 or more")
 
     stops_by_itself = True
-    unsaved = ("meter", "options", "centre", "scale")
+    unsaved = ("meter", "options", "setting")
 
     def __init__(self, meter: Meter, options: Options, rng: np.random.Generator, warm: bool) -> None:
         super().__init__(meter, options, rng, warm)
-        spec, grid = meter.spec, meter.grid
-        self.centre = centre(spec)
-        self.scale, inputs = _unit_sized(meter)
-        layers = spec.layers or likely_layers(spec.n_weights, inputs.shape[1], meter.n_outputs)
-        prior = PRIOR * np.minimum(3 / fan_in(spec), 1.0) ** PRIOR_POWER * (grid.low < grid.high)
-        edges = block_edges(spec.n_weights, layers)
-        self.filter = Filter(prior, edges, self._position_of(grid.low), self._position_of(grid.high))
+        self.setting = setting = Setting(meter)
         self.gauge = Gauge(meter)
-        self.slopes = Slopes(Prober(meter, self.gauge, self.scale, rng), inputs, layers, options.probes)
-        trained, reviewed = self._split_rows()
-        self.schedule = Schedule(trained, meter.n_rows, meter.n_outputs, rng)
-        self.referee = Referee(self.gauge, reviewed, options.tolerance)
-        if warm:
-            self._begin_at(self._position_of(meter.weights), WARM_PRIOR)
-            self.referee.due_at = 0
-        else:
-            self._begin_at((meter.weights - self.centre) / spec.scale)
+        self.filter = Filter(setting)
+        self.slopes = Slopes(Prober(meter, self.gauge, setting.scale, rng), setting, options.probes)
+        self.schedule = Schedule(meter.n_rows, meter.n_outputs, rng)
+        self.order = rng.permutation(meter.n_rows)  # rows to calibrate on, review or hold back come from its front
+        self.referee = Referee(self.gauge, self.order[:REVIEW_ROWS], options.tolerance, setting.is_table)
+        self.pull = 0.0 if setting.is_table else PULL * options.regularise
+        self.vain_attempts = 0
+        self._begin(setting.position_of(meter.weights) if warm else None)
 
-    def _split_rows(self) -> tuple[Ints, Ints]:
-        """The rows to train on, and those that reviews read."""
-        rows, share = self.rng.permutation(self.meter.n_rows), self.options.holdout
-        held_back = 0 if share is None else int(share * len(rows))
-        return rows[held_back:], np.sort(rows[: held_back or REVIEW_ROWS])
-
-    def _begin_at(self, position: Floats, share_of_prior: float = 1.0) -> None:
-        self.position = np.clip(position, self.filter.low, self.filter.high)
+    def _begin(self, start: Floats | None = None) -> None:
+        """A new attempt, from random weights or near `start`."""
+        self.position = self._random_position() if start is None else start
+        self.anchor = np.zeros(len(self.position)) if start is None else start.copy()
         self.average = self.position.copy()
-        self.updates = self.pulled_at = 0
+        self.pulled_at = self.averaged_at = 0
         self.worst = 2.0  # the largest residual lately
         self.recent_error = math.nan
-        self.filter.reset(share_of_prior)
+        self.filter.reset(1.0 if start is None else WARM_PRIOR)
         self.schedule.restart()
 
-    def _position_of(self, weights: Floats) -> Floats:
-        return (weights - self.centre) / self.scale
-
-    def _weights_at(self, position: Floats) -> Floats:
-        return self.centre + self.scale * position
-
     def _random_position(self) -> Floats:
-        return (random_weights(self.meter.spec, self.rng) - self.centre) / self.meter.spec.scale
+        setting, spec = self.setting, self.meter.spec
+        # Large weights start neurons off apart, but only a sketch finds the way back from a saturated output.
+        spread = 1.5 if setting.is_table or self.slopes.level == "outputs" else 0.7
+        drawn = (random_weights(spec, self.rng, spread) - setting.centre) / spec.scale
+        return np.clip(drawn, setting.low, setting.high)
 
     def step(self) -> None:
         referee = self.referee
         if not self.gauge.calibrated:
             self._calibrate()
-        elif self.schedule.reads >= referee.due_at:
+        elif self.schedule.reads >= referee.due_at and not len(self.slopes.sweep.batch):
             self._review()
         else:
             self._learn()
+        self._average()
         if self.converged or referee.behind:
             self.weights, self.error = referee.best_weights, referee.best_error
         else:
-            self.weights, self.error = self._weights_at(self.average), self.recent_error
+            self.weights, self.error = self.setting.weights_at(self.average), self.recent_error
 
     def _calibrate(self) -> None:
+        referee = self.referee
+        if self.warm and math.isinf(referee.best_error):
+            referee.set_bar(self.weights, self.order[: int(min(WARM_ROWS, 1 + self.meter.remaining / 8))])
+            referee.begin_attempt()
         # Weights that are already good would not show what an untrained error is.
-        self.meter.write(self._weights_at(self._random_position() if self.warm else self.position))
-        self.gauge.calibrate(self.schedule.deal(min(len(self.schedule), CALIBRATION_ROWS)))
+        self.meter.write(self.setting.weights_at(self._random_position() if self.warm else self.position))
+        rows = self.order[: int(min(CALIBRATION_ROWS, 1 + self.meter.remaining / 2))]
+        errors = self.gauge.calibrate(rows)
         if not self.warm:
-            self.recent_error = self.gauge.untrained
-
-    def _review(self) -> None:
-        referee, slopes = self.referee, self.slopes
-        self.meter.write(self._weights_at(self.average))
-        verdict = referee.review(self.schedule.reads)
-        if verdict is Verdict.STALLED:
-            go_on = referee.worth_another_try()
-            # Local minima are common on a truth table, so there a stall says less against the inferred slopes.
-            if go_on and slopes.unproven and referee.vain_attempts >= (3 if referee.is_table else 0):
-                slopes.step_down()
-                referee.vain_attempts = 0
-            if go_on:
-                self._begin_at(self._random_position())
-                referee.begin_attempt()
-            self.converged = not go_on
-        else:
-            self.converged = verdict is Verdict.FINISHED
+            few_probes = self.meter.spec.layers is not None and self.slopes.level == "outputs"
+            self._learn_from(
+                self._note(rows, errors)[np.argsort(-errors, kind="stable")[: len(rows) if few_probes else 1]]
+            )
 
     def _learn(self) -> None:
-        meter, gauge, schedule, slopes = self.meter, self.gauge, self.schedule, self.slopes
-        meter.write(self._weights_at(self.position))
-        held = self._position_of(meter.weights)
-
-        def sketched(rows: Ints) -> Floats:
-            return np.tanh(slopes.sketch.output_sums(held, rows))
-
-        sketching = slopes.level == "outputs"
-        rows = schedule.choose(self._batch_size(), sketched if sketching else None)
-        errors = gauge.read(rows)
-        read = Batch(rows, gauge.residuals(errors))
-        self._note(read, errors)
-        if sketching:
-            schedule.aims[rows] = sketched(rows)
-        wrong = read[read.residuals > min(SKIP_BELOW, 0.3 * self.worst)]
-        if not len(wrong):
+        self.meter.write(self.setting.weights_at(self.position))
+        if len(unfinished := self.slopes.sweep.batch):
+            self._update(unfinished, self.slopes.sweep.go_on())
             return
-        if slopes.batches and slopes.batches & (slopes.batches - 1) == 0:
-            gauge.note_repeats(gauge.residuals(meter.errors(wrong.rows[:1])) - wrong.residuals[:1])
-        found = slopes.measure(held, wrong)
-        if slopes.level == "outputs":
-            schedule.aim(wrong.rows, found[:, slopes.tables[-1][:, -1]], wrong.residuals)
-        self._update(found, wrong.residuals)
+        rows = self.schedule.choose(self._batch_size(), self._sketched if self.slopes.level == "outputs" else None)
+        self._learn_from(self._note(rows, self.gauge.read(rows)))
 
-    def _note(self, read: Batch, errors: Floats) -> None:
-        self.schedule.note(read.rows, read.residuals)
-        rounds = len(read) / min(len(self.schedule), 500)
-        self.worst = max(self.worst * 0.7**rounds, min(float(read.residuals.max()), 2.0))
-        mean = float(errors.sum()) / len(errors)
-        known = not math.isnan(self.recent_error)
-        self.recent_error = self.recent_error + min(rounds, 1.0) * (mean - self.recent_error) if known else mean
-        referee = self.referee
-        if referee.behind and self.schedule.reads > len(referee.rows) and self.recent_error < referee.best_error:
-            referee.behind = False
-
-    def _update(self, slopes: Floats, residuals: Floats) -> None:
-        n_rows, roughness = len(self.schedule), min(1.0, self.worst)
-        noise = RESIDUAL_NOISE * roughness**NOISE_POWER
-        self.filter.update(self.position, slopes, np.minimum(residuals, 2.5), noise, WANDER / n_rows)
-        self.updates += len(residuals)
-        if n_rows <= TABLE_ROWS:
-            self.average = self.position.copy()
-            return
-        self.position *= 1 - DECAY * roughness**2 * len(residuals) / n_rows
-        self.filter.pull(self.position, min(0.5, PULL * roughness**2 * (self.schedule.reads - self.pulled_at) / n_rows))
-        self.pulled_at = self.schedule.reads
-        share = min(1.0, len(residuals) / (1 + AVERAGED_SHARE * self.updates))
-        self.average += share * (self.position - self.average)
+    def _sketched(self, rows: Ints) -> Floats:
+        return np.tanh(self.slopes.sketch.output_sums(self.setting.position_of(self.meter.weights), rows))
 
     def _batch_size(self) -> int:
         """One row learns most from each presentation. More rows share out what each batch costs besides."""
@@ -201,14 +140,92 @@ class Kalman(Trainer):
             size = int(max(1 + min(for_host, n_rows / 8), for_link, for_writes))
         return int(max(1, min(size, n_rows, MAX_SLOPES / spec.n_weights, meter.remaining / a_row)))
 
+    def _note(self, rows: Ints, errors: Floats) -> Batch:
+        schedule, referee = self.schedule, self.referee
+        read = Batch(rows, self.gauge.residuals(errors))
+        schedule.note(read, self._sketched(rows) if self.slopes.level == "outputs" else None)
+        rounds = len(read) / min(len(schedule), 500)
+        self.worst = max(self.worst * 0.7**rounds, min(float(read.residuals.max()), 2.0))
+        mean, share = float(errors.sum()) / len(errors), max(rounds, 3 * len(read) / schedule.reads)
+        self.recent_error = mean if share >= 1 else self.recent_error + share * (mean - self.recent_error)
+        if referee.behind and len(referee.rows) < schedule.reads and not self._holding_back:
+            referee.behind = self.recent_error >= min(referee.best_error, referee.to_beat)
+        return read
 
-def _unit_sized(meter: Meter) -> tuple[Floats, Floats]:
-    """The weights' scales and the inputs, such that no input is much above 1 and their products are unchanged."""
-    spec = meter.spec
-    inputs = meter.inputs / np.abs(spec.input_range).max()
-    scale = spec.scale.copy()
-    if spec.layers is not None:
-        sizes = np.maximum(np.sqrt((inputs**2).mean(axis=0)), 1.0)
-        scale[layer_indices(spec.layers)[0][:, :-1]] /= sizes
-        inputs /= sizes
-    return scale, inputs
+    def _learn_from(self, read: Batch) -> None:
+        """Update on those of the rows just read that are wrong."""
+        schedule, slopes = self.schedule, self.slopes
+        wrong = read[read.residuals > min(SKIP_BELOW, 0.3 * self.worst)]
+        if not len(wrong):
+            return
+        level = slopes.level
+        recalled = schedule.recall(wrong) if self.setting.is_table and level == "outputs" else None
+        found = slopes.measure(self.setting.position_of(self.meter.weights), wrong, recalled)
+        if slopes.level != level:
+            self.filter.reset(WARM_PRIOR if self.warm else 1.0)  # what it knew came from slopes that were wrong
+        elif level == "outputs" and found is not None:
+            schedule.aim(wrong, found[:, slopes.output_biases])
+        self._update(wrong, found)
+        if slopes.level != level and slopes.batches < 20 and not (self.warm or self.setting.is_table):
+            self.position *= 0.5  # to the smaller spread that suits probes without a sketch
+
+    def _update(self, batch: Batch, slopes: Floats | None) -> None:
+        if slopes is None:
+            return
+        n_rows, reads, roughness = len(self.schedule), self.schedule.reads, min(1.0, self.worst)
+        self.filter.update(self.position, slopes, np.minimum(batch.residuals, 2.5), RESIDUAL_NOISE * roughness)
+        # Weight decay, once the rows have had their say, and less of it as the fit gets close.
+        ramp = min((reads / n_rows - PULL_FROM_ROUND) / (FULL_PULL_AT_ROUND - PULL_FROM_ROUND), 1.0)
+        if self.pull and ramp > 0 and not self.slopes.sketch.stepped:
+            share = self.pull * ramp * roughness**2 * (reads - self.pulled_at) / n_rows
+            self.filter.pull(self.position, self.anchor, min(share, 0.5))
+        self.pulled_at = reads
+
+    def _average(self) -> None:
+        """The answer is the mean of the latest positions, which has less of each row's pull in it."""
+        if len(self.slopes.sweep.batch):
+            return
+        reads = self.schedule.reads
+        newest = 1.0 if self.setting.is_table else (reads - self.averaged_at) / (1 + AVERAGED_SHARE * reads)
+        self.average += min(newest, 1.0) * (self.position - self.average)
+        self.averaged_at = reads
+
+    @property
+    def _holding_back(self) -> bool:
+        return len(self.schedule) < self.meter.n_rows
+
+    def _review(self) -> None:
+        referee, schedule = self.referee, self.schedule
+        answer = self.setting.weights_at(self.average)
+        verdict = referee.review(answer, schedule.reads, self.worst, self.pull > 0 and not self._holding_back)
+        if self._holding_back and referee.gained:
+            schedule.use(self.order)  # the freer fit has proved itself, so it may have all the rows
+        if verdict is Verdict.STALLED:
+            self._try_again()
+        elif verdict is Verdict.FINISHED:
+            self.converged = True
+
+    def _try_again(self) -> None:
+        """After a stall, start from other weights if that may well end lower. Otherwise the run has converged."""
+        referee, left, is_table = self.referee, self.referee.share_left, self.setting.is_table
+        self.vain_attempts = 0 if referee.gained else self.vain_attempts + 1
+        # Local minima are common on a truth table, so there a stall says less against the inferred slopes.
+        if self.slopes.unproven and left > 0.25 and self.vain_attempts >= (4 if is_table else 1):
+            self.slopes.step_down()
+            self.vain_attempts = 0
+        if is_table:
+            allowed, margin = TABLE_ATTEMPTS if left > 0.1 else 2, 0.1
+        else:
+            held_back = min(int(HELD_BACK_SHARE * len(self.order)), REVIEW_ROWS)
+            # The best of many reviews of a few rows is lucky, so it has to win clearly.
+            allowed, margin = (left > 0.05) + (left > 0.25), min(0.15 + 2 / math.sqrt(held_back), 0.6)
+        if self.vain_attempts >= allowed:
+            self.converged = True
+            return
+        if not is_table:
+            # The error that is left is noise, or a fit too stiff. Rows that a freer fit never sees tell which.
+            referee.set_bar(referee.best_weights, self.order[:held_back])
+            self.schedule.use(self.order[held_back:])
+            self.pull /= 8
+        self._begin()
+        referee.begin_attempt(margin)

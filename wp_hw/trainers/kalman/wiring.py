@@ -52,7 +52,8 @@ class Trust(Stateful):
 
     @property
     def lost(self) -> bool:
-        return self.doubt > ALARM
+        # A long good record buys patience, or every long run would end in a false alarm.
+        return self.doubt > ALARM + min(max(self.total, 0.0), 3 * ALARM)
 
     @property
     def uneasy(self) -> bool:
