@@ -16,7 +16,12 @@ ERROR_UNIT = 0.5 / ONE**2
 
 WEIGHT_INTEGER_BITS = 2
 SEGMENT_BITS = 7
-TANH_KNOTS: Codes = np.rint(ONE * np.tanh(np.arange(0, LARGEST + 2, 1 << SEGMENT_BITS) / ONE)).astype(np.int64)
+# Knots fill a block RAM's 16 bits. Yosys 0.71 corrupts an iCE40 ROM whose words are narrower than that.
+KNOT_BITS = 16
+KNOT_SHIFT = KNOT_BITS - FRACTION_BITS
+TANH_KNOTS: Codes = np.rint(
+    ((1 << KNOT_BITS) - 1) * np.tanh(np.arange(0, LARGEST + 2, 1 << SEGMENT_BITS) / ONE)
+).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -65,4 +70,5 @@ def tanh(sums: Codes) -> Codes:
     """Straight lines between 257 knots, saturating at 8."""
     segment, along = np.divmod(np.minimum(np.abs(sums), LARGEST), 1 << SEGMENT_BITS)
     rise = TANH_KNOTS[segment + 1] - TANH_KNOTS[segment]
-    return np.sign(sums) * (TANH_KNOTS[segment] + (rise * along >> SEGMENT_BITS))
+    fine = TANH_KNOTS[segment] + (rise * along >> SEGMENT_BITS)
+    return np.sign(sums) * ((fine + (1 << KNOT_SHIFT - 1)) >> KNOT_SHIFT)

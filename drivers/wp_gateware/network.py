@@ -8,7 +8,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from wp_gateware.model import FRACTION_BITS, LARGEST, ONE, SEGMENT_BITS, TANH_KNOTS, FixedPointModel
+from wp_gateware.model import KNOT_BITS, KNOT_SHIFT, LARGEST, ONE, SEGMENT_BITS, TANH_KNOTS, FixedPointModel
 from wp_gateware.ports import WORD, network_port
 
 
@@ -26,9 +26,9 @@ class Tanh(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.segments = segments = Memory(
-            shape=data.StructLayout({"start": FRACTION_BITS + 1, "rise": SEGMENT_BITS + 1}),
+            shape=data.StructLayout({"start": KNOT_BITS, "end": KNOT_BITS}),
             depth=len(TANH_KNOTS) - 1,
-            init=[{"start": start, "rise": end - start} for start, end in pairwise(TANH_KNOTS.tolist())],
+            init=[{"start": start, "end": end} for start, end in pairwise(TANH_KNOTS.tolist())],
         )
         segment = segments.read_port()
         size, along, negative = Signal(15), Signal(SEGMENT_BITS), Signal()
@@ -36,7 +36,9 @@ class Tanh(wiring.Component):
         unbounded = abs(self.sums.payload)
         m.d.comb += [size.eq(Mux(unbounded > LARGEST, LARGEST, unbounded)), segment.addr.eq(size >> SEGMENT_BITS)]
         m.d.sync += [along.eq(size), negative.eq(self.sums.payload < 0), self.values.valid.eq(self.sums.valid)]
-        value = segment.data.start + (segment.data.rise * along >> SEGMENT_BITS)
+        rise = (segment.data.end - segment.data.start)[: SEGMENT_BITS + KNOT_SHIFT + 1]  # the slope is 1 at most
+        fine = segment.data.start + (rise * along >> SEGMENT_BITS)
+        value = (fine + (1 << KNOT_SHIFT - 1)) >> KNOT_SHIFT
         m.d.comb += self.values.payload.eq(Mux(negative, -value, value))
         return m
 

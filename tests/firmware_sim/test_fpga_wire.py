@@ -17,6 +17,7 @@ from tests.wp_gateware.bench import BOARD_ID, vector_top
 from wp_gateware import toolchain
 from wp_gateware.model import LARGEST, ONE
 from wp_gateware.settings import Design
+from wp_gateware.top import standard_top
 from wp_link.framing import Deframer, Frame
 from wp_link.protocol import OP_HEADER, Form, Kind, Op, Report, Status, pack_reading
 
@@ -49,10 +50,10 @@ def test_the_exported_verilog_passes_the_protocols_test_vectors(tmp_path):
     assert talk(program, b"".join(requests)) == b"".join(replies)
 
 
-def test_ten_thousand_cases_equal_the_model_bit_for_bit():
+def check_against_the_model(program, n_cases):
     model, rng = IRIS.model, np.random.default_rng(0)
     requests, expected, saturated = [OPEN], [], np.zeros(4, dtype=int)
-    for case in range(10_000):
+    for case in range(n_cases):
         # Each kind of number at any size from one bit to the full word, where it is clipped.
         weights, inputs, targets = (
             np.clip(rng.integers(-(1 << bits), 1 << bits, count), -32768, 32767)
@@ -74,9 +75,27 @@ def test_ten_thousand_cases_equal_the_model_bit_for_bit():
         limits = [(weights, model.code_max), (inputs, LARGEST), (outputs, ONE), (targets - outputs, LARGEST)]
         saturated += [np.abs(values).max() >= limit for values, limit in limits]
 
-    assert bodies(talk(standard_board(IRIS), b"".join(request.encode() for request in requests)))[1:] == expected
-    assert (saturated > 500).all()
-    assert (saturated < 5000).all()
+    assert bodies(talk(program, b"".join(request.encode() for request in requests)))[1:] == expected
+    assert (saturated > n_cases / 20).all()
+    assert (saturated < n_cases / 2).all()
+
+
+def test_ten_thousand_cases_equal_the_model_bit_for_bit():
+    check_against_the_model(standard_board(IRIS), 10_000)
+
+
+def test_the_design_mapped_to_ice40_memories_and_multipliers_equals_the_model(tmp_path):
+    """Synthesis has its own faults, which neither the simulated source nor the timing report would show."""
+    (tmp_path / "top.v").write_text(toolchain.verilog(standard_top(IRIS, TIMING), "top"), encoding="utf-8")
+    script = [
+        "read_verilog top.v; synth_ice40 -dsp -top top -run :map_gates",
+        "select -assert-any t:SB_RAM40_4K; select -assert-any t:SB_MAC16",
+        "techmap t:$macc*; techmap t:$alu t:$fa t:$lcu; opt_clean; write_verilog -noattr mapped.v; design -reset",
+        "read_verilog -defer -DNO_ICE40_DEFAULT_ASSIGNMENTS +/ice40/cells_sim.v; read_verilog mapped.v",
+        "hierarchy -top top; proc; flatten; opt; write_cxxrtl -g0 top.cc",
+    ]
+    toolchain.run_yowasp("yosys", "-q", "-p", "; ".join(script), folder=tmp_path)
+    check_against_the_model(compile_board((tmp_path / "top.cc").read_text(encoding="utf-8"), tmp_path), 200)
 
 
 class ModelDevice(vectors.VectorDevice):

@@ -141,7 +141,7 @@ def test_any_shape_and_width_equals_the_model(layers, bits):
 
 def test_the_model_is_a_tanh_network_with_the_mixed_norm():
     sums = np.arange(-40_000, 40_001)
-    assert np.abs(tanh(sums) - ONE * np.tanh(sums / ONE)).max() < 2
+    assert np.abs(tanh(sums) - ONE * np.tanh(sums / ONE)).max() < 1.1
     assert all(low <= high for low, high in pairwise(tanh(sums)))
 
     model, rng = FixedPointModel((3, 4, 2)), np.random.default_rng(0)
