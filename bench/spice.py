@@ -1,7 +1,6 @@
 """The SPICE example: `python -m bench.spice xor`, `memory` or `curve`."""
 
 import argparse
-import itertools
 import os
 import statistics
 import subprocess
@@ -19,8 +18,8 @@ XOR = wp_hw.Dataset([[-1, -1], [-1, 1], [1, -1], [1, 1]], [-0.9, 0.9, 0.9, -0.9]
 MOST_EPOCHS = 500
 SETTINGS: dict[str, list[dict[str, Any]]] = {
     "auto": [{}],
-    "koosh": [{}, *({"probe": probe} for probe in (0.6, 1.0, 1.5))],
-    "spsa": [{}, *({"rate": rate, "probe": probe} for rate, probe in itertools.product((0.1, 0.2, 0.4), (0.1, 0.3)))],
+    "koosh": [{}, *({"probe": probe} for probe in (0.7, 1.4, 2.2))],
+    "spsa": [{}, *({"rate": rate, "probe": probe} for rate, probe in ((0.2, 0.1), (0.2, 0.3), (0.4, 0.3)))],
 }
 
 # The example's scales: 0.1 V between a signal's two wires is 1, and a weight's source at 1 V is 4.
@@ -42,6 +41,8 @@ def presentations_to_xor(method: str, seed: int, options: dict[str, Any]) -> int
     with open_example(seed=seed) as chip, open_example(seed=seed) as twin:
 
         def solved(progress: wp_hw.Progress) -> bool:
+            if np.array_equal(progress.weights, twin.held_weights):
+                return False
             twin.write_weights(progress.weights)
             rows = zip(XOR.inputs, XOR.targets, strict=True)
             return all(abs(twin.read_outputs(inputs[None]) - target).max() < 0.5 for inputs, target in rows)
