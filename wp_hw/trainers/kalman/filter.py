@@ -31,7 +31,7 @@ class Filter(Stateful):
         self.edges = block_edges(setting.spec.n_weights, setting.layers)
         self.low, self.high = setting.low, setting.high
 
-    def reset(self, share_of_prior: float) -> None:
+    def reset(self, share_of_prior: float = 1.0) -> None:
         sizes = np.diff(self.edges)
         self.covariance = np.zeros(int((sizes**2).sum()), dtype=np.float32)
         block = np.repeat(np.arange(len(sizes)), sizes)

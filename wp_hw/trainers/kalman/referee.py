@@ -7,7 +7,7 @@ import numpy as np
 
 from wp_hw.arrays import Floats, Ints
 from wp_hw.state import Stateful
-from wp_hw.trainers.kalman.gauge import UNTRAINED_RESIDUAL, Gauge
+from wp_hw.trainers.kalman.gauge import Gauge
 
 ROUNDS_BETWEEN = 4
 MOST_READS_BETWEEN = 2048
@@ -86,7 +86,7 @@ class Referee(Stateful):
             self.record, self.idle_reviews = error, 0
         else:
             self.idle_reviews += 1
-        noise_share = (gauge.noise / UNTRAINED_RESIDUAL) ** 2 / gauge.meter.n_outputs
+        noise_share = gauge.noise**2 / gauge.untrained_square
         if all_right and (left < max(self.tolerance, 2 * noise_share) or self.idle_reviews > 1):
             return Verdict.FINISHED
         return Verdict.STALLED if self.idle_reviews >= STALLED_REVIEWS else Verdict.GO_ON

@@ -11,6 +11,7 @@ from wp_hw.trainers.kalman.probes import Batch
 CANDIDATES = 12
 PATIENCE = 0.2
 REST = 0.3
+NOVELTY = 0.2
 RECALL_MIN = 0.3
 RECALL_TOL = 0.7
 RECALL_FLAT = 0.5
@@ -26,8 +27,12 @@ class Schedule(Stateful):
     learns fast at first, but in the end fits the mislabelled ones.
     """
 
-    def __init__(self, n_rows: int, n_outputs: int, rng: np.random.Generator) -> None:
-        self.rng = rng
+    unsaved = ("inputs",)
+
+    def __init__(self, inputs: Floats, n_outputs: int, rng: np.random.Generator) -> None:
+        n_rows = len(inputs)
+        self.inputs, self.rng = inputs, rng
+        self.exposure = np.ones(inputs.shape[1])
         self.use(np.arange(n_rows))
         self.reads = 0
         self.read_at = np.zeros(n_rows)
@@ -71,6 +76,10 @@ class Schedule(Stateful):
             # An unread row is promising where the outputs are undecided.
             gaps = np.where(unread[:, None], 1.1 - np.abs(outputs), outputs - self.aims[rows])
             expected = _lengths(gaps)
+        if unread.any():
+            # So is one that is large in inputs which the rows so far have hardly touched.
+            novelty = self.inputs[rows] ** 2 @ (1 / self.exposure) + 1e-9
+            expected += NOVELTY * unread * np.log(novelty * (len(rows) / novelty.sum()))
         rested = np.where(unread, 1.0, np.minimum(waited / REST, 1.0))
         appeal = np.minimum(expected, 1.0) * rested + PATIENCE * (1 + fade) * waited
         return rows[np.argsort(-appeal, kind="stable")[:count]]
@@ -78,6 +87,7 @@ class Schedule(Stateful):
     def note(self, read: Batch, outputs: Floats | None) -> None:
         """These rows were read, when the sketch gave these outputs."""
         self.reads += len(read)
+        self.exposure += (self.inputs[read.rows] ** 2).sum(axis=0)
         self.read_at[read.rows] = self.reads
         if outputs is not None:
             self.gaps[read.rows] = np.where(
@@ -92,7 +102,13 @@ class Schedule(Stateful):
         lengths = _lengths(gaps)
         if (lengths < RECALL_MIN).any() or (np.abs(lengths - wrong.residuals) > RECALL_TOL * wrong.residuals).any():
             return None
-        return gaps / lengths[:, None] * np.maximum(1 - outputs**2, RECALL_FLAT)
+        return _output_slopes(gaps, outputs)
+
+    def rehearse(self, rows: Ints, outputs: Floats) -> tuple[Batch, Floats]:
+        """Those of `rows` that the sketch's `outputs` leave far from their aims, and their output biases' slopes."""
+        gaps = outputs - self.aims[rows]
+        off = _lengths(gaps) > RECALL_MIN
+        return Batch(rows[off], _lengths(gaps[off])), _output_slopes(gaps[off], outputs[off])
 
     def aim(self, wrong: Batch, output_slopes: Floats) -> None:
         """Move these rows' aims down their slopes, by their residuals."""
@@ -102,3 +118,7 @@ class Schedule(Stateful):
 
 def _lengths(vectors: Floats) -> Floats:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+
+
+def _output_slopes(gaps: Floats, outputs: Floats) -> Floats:
+    return gaps / _lengths(gaps)[:, None] * np.maximum(1 - outputs**2, RECALL_FLAT)

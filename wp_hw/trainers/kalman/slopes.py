@@ -118,8 +118,8 @@ class Slopes(Stateful):
         slopes = np.zeros((len(batch), len(self.free)))
         inferred = np.zeros(len(self.free), dtype=bool)
         first = self.tables[0][self.free[self.tables[0][:, -1]]]
-        # A later layer's slopes are an outer product, found from its steepest neuron. That differs row by row.
-        later = [table for table in self.tables[1:] if len(batch) == 1 and len(table) > 2 and self.free[table].all()]
+        # A later layer's slopes are an outer product, which its biases and its steepest neuron's weights give.
+        later = [table for table in self.tables[1:] if len(table) > 2 and self.free[table].all()]
         for table in (first, *later):
             inferred[table[:, :-1]] = True
         probed = np.flatnonzero(self.free & ~inferred)
@@ -127,11 +127,13 @@ class Slopes(Stateful):
         self.prober.adapt(slopes, batch)
         slopes[:, first[:, :-1]] = slopes[:, first[:, -1], None] * self.inputs[batch.rows, None, :]
         for table in later:
-            biases = slopes[0, table[:, -1]]
-            steepest = int(np.abs(biases).argmax())
-            line = self.prober.some(table[steepest, :-1], batch)[0]
-            slopes[0, table[:, :-1]] = np.outer(biases / (biases[steepest] or 1.0), line)
-            inferred[table[steepest]] = False
+            biases = slopes[:, table[:, -1]]
+            steepest = np.abs(biases).argmax(axis=1)
+            for neuron in np.unique(steepest):
+                rows = np.flatnonzero((steepest == neuron) & (biases[:, neuron] != 0))
+                if len(rows):
+                    feeds = self.prober.some(table[neuron, :-1], batch[rows]) / biases[rows, neuron, None]
+                    slopes[rows[:, None, None], table[:, :-1]] = biases[rows, :, None] * feeds[:, None, :]
         return slopes, inferred & self.free
 
     def _check_is_due(self) -> bool:
@@ -143,7 +145,8 @@ class Slopes(Stateful):
         """Probe an inferred weight directly, and some more while the answers are bad."""
         trust, prober = self.trust, self.prober
         self.next_check = self.batches + min(CHECK_GAP + trust.checks // 4, 16)
-        row = int(np.abs(slopes).max(axis=1).argmax())
+        # A steep row shows most, but the very steepest is the likeliest to be a glitch.
+        row = int(np.argsort(np.abs(slopes).max(axis=1), kind="stable")[2 * len(batch) // 3])
         one, expected = batch[row : row + 1], slopes[row]
         # A random draw that favours steep slopes, which show above the noise, and weights already in doubt.
         appeal = expected**2 * inferred * (1 + trust.doubts * len(expected) / 2)
@@ -160,6 +163,8 @@ class Slopes(Stateful):
                 reach = np.abs(expected[self.output_biases]).max() / expected[index]
                 size = prober.size(OUTPUT_PROBE, one) * np.clip(reach if rose[row] else -reach, -1.5, 1.5)
             (measured,), move = prober.probe(index, size, one)
+            if prober.gauge.noise_is_a_guess and vote(expected[index], measured, np.full(1, 1e-6))[0] < 0:
+                prober.gauge.read_again(one.rows, float(one.residuals[0]))  # the noise may be to blame
             noise = (1.4 * prober.gauge.noise + 0.01 * min(1.0, float(one.residuals[0]))) / np.abs(move)
             trust.note(int(index[0]), float(vote(expected[index], measured, noise)[0]))
             if rose is not None:

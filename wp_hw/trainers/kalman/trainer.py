@@ -18,9 +18,9 @@ from wp_hw.trainers.kalman.setting import Setting
 from wp_hw.trainers.kalman.slopes import Level, Slopes
 
 CALIBRATION_ROWS = 8
+SOUND_AT_READ = 12
 REVIEW_ROWS = 512
 WARM_ROWS = 128
-WARM_PRIOR = 0.2
 SKIP_BELOW = 0.25
 RESIDUAL_NOISE = 0.1
 PULL = 4.0
@@ -30,6 +30,8 @@ TABLE_ATTEMPTS = 40
 HELD_BACK_SHARE = 0.2
 BATCH_GROWTH = 50
 MAX_BATCH = 64
+REHEARSALS = 12
+REHEARSAL_PARTS = 8
 MAX_SLOPES = 4_000_000
 
 
@@ -62,7 +64,7 @@ class Kalman(Trainer):
         self.gauge = Gauge(meter)
         self.filter = Filter(setting)
         self.slopes = Slopes(Prober(meter, self.gauge, setting.scale, rng), setting, options.probes)
-        self.schedule = Schedule(meter.n_rows, meter.n_outputs, rng)
+        self.schedule = Schedule(setting.inputs, meter.n_outputs, rng)
         self.order = rng.permutation(meter.n_rows)  # rows to calibrate on, review or hold back come from its front
         self.referee = Referee(self.gauge, self.order[:REVIEW_ROWS], options.tolerance, setting.is_table)
         self.pull = 0.0 if setting.is_table else PULL * options.regularise
@@ -77,7 +79,7 @@ class Kalman(Trainer):
         self.pulled_at = self.averaged_at = 0
         self.worst = 2.0  # the largest residual lately
         self.recent_error = math.nan
-        self.filter.reset(1.0 if start is None else WARM_PRIOR)
+        self.filter.reset()
         self.schedule.restart()
 
     def _random_position(self) -> Floats:
@@ -110,22 +112,34 @@ class Kalman(Trainer):
         self.meter.write(self.setting.weights_at(self._random_position() if self.warm else self.position))
         rows = self.order[: int(min(CALIBRATION_ROWS, 1 + self.meter.remaining / 2))]
         errors = self.gauge.calibrate(rows)
-        if not self.warm:
+        if self.warm:
+            # The better the start, the nearer to it the run stays.
+            poorness = min(max(2.5 * referee.share_left, 0.1), 1.0)
+            self.filter.reset(poorness)
+            self.anchor *= 1 - poorness
+        else:
+            worst_first = self._note(rows, errors)[np.argsort(-errors, kind="stable")]
             few_probes = self.meter.spec.layers is not None and self.slopes.level == "outputs"
-            self._learn_from(
-                self._note(rows, errors)[np.argsort(-errors, kind="stable")[: len(rows) if few_probes else 1]]
-            )
+            self._learn_from(worst_first if few_probes else worst_first[:1])
 
     def _learn(self) -> None:
         self.meter.write(self.setting.weights_at(self.position))
         if len(unfinished := self.slopes.sweep.batch):
             self._update(unfinished, self.slopes.sweep.go_on())
             return
+        if self.gauge.wants_sounding and self.slopes.level == "outputs" and self.schedule.reads >= SOUND_AT_READ:
+            self.gauge.sound(self.slopes.output_biases, self.setting.scale, self.order[:1])
         rows = self.schedule.choose(self._batch_size(), self._sketched if self.slopes.level == "outputs" else None)
         self._learn_from(self._note(rows, self.gauge.read(rows)))
 
     def _sketched(self, rows: Ints) -> Floats:
         return np.tanh(self.slopes.sketch.output_sums(self.setting.position_of(self.meter.weights), rows))
+
+    @property
+    def _overhead(self) -> float:
+        """What a batch costs besides its presentations: two round trips, and a write of every weight."""
+        spec = self.meter.spec
+        return 2 * spec.round_trip_cost + spec.write_cost * len(self.meter.free)
 
     def _batch_size(self) -> int:
         """One row learns most from each presentation. More rows share out what each batch costs besides."""
@@ -135,9 +149,8 @@ class Kalman(Trainer):
         if size is None:
             # Host time is such a cost too, and the later in a run, the less a slightly stale slope matters.
             for_host = min(meter.cost.presentations / BATCH_GROWTH, spec.burst, 2 * MAX_BATCH) / a_row
-            for_link = min(spec.round_trip_cost / a_row, MAX_BATCH)
-            for_writes = spec.write_cost * (len(meter.free) + 2 * a_row) / a_row
-            size = int(max(1 + min(for_host, n_rows / 8), for_link, for_writes))
+            overhead = self._overhead / a_row
+            size = int(max(1 + min(for_host, n_rows / 8), min(overhead, 8 + overhead / 6)))
         return int(max(1, min(size, n_rows, MAX_SLOPES / spec.n_weights, meter.remaining / a_row)))
 
     def _note(self, rows: Ints, errors: Floats) -> Batch:
@@ -162,12 +175,28 @@ class Kalman(Trainer):
         recalled = schedule.recall(wrong) if self.setting.is_table and level == "outputs" else None
         found = slopes.measure(self.setting.position_of(self.meter.weights), wrong, recalled)
         if slopes.level != level:
-            self.filter.reset(WARM_PRIOR if self.warm else 1.0)  # what it knew came from slopes that were wrong
+            self.filter.reset()  # what it knew came from slopes that were wrong
+            if slopes.batches < 20 and not (self.warm or self.setting.is_table):
+                self.position *= 0.5  # to the smaller spread that suits probes without a sketch
         elif level == "outputs" and found is not None:
             schedule.aim(wrong, found[:, slopes.output_biases])
         self._update(wrong, found)
-        if slopes.level != level and slopes.batches < 20 and not (self.warm or self.setting.is_table):
-            self.position *= 0.5  # to the smaller spread that suits probes without a sketch
+        if slopes.level == "outputs" and self.setting.is_table:
+            self._rehearse(np.flatnonzero(np.isfinite(schedule.residuals)))
+        elif slopes.level == "outputs" and self._overhead > 4 * len(read):
+            self._rehearse(read.rows)
+
+    def _rehearse(self, rows: Ints) -> None:
+        """Go over rows already read once more, on the sketch alone, so that the next write gets further."""
+        sketch, position = self.slopes.sketch, self.position
+        for _ in range(REHEARSALS):
+            wrong, at_outputs = self.schedule.rehearse(rows, np.tanh(sketch.output_sums(position, rows)))
+            if not len(wrong):
+                return
+            # A part at a time, since the sketch's slopes change as the weights move.
+            part = self.rng.permutation(len(wrong))[: 1 + len(wrong) // REHEARSAL_PARTS]
+            slopes = sketch.slopes(position, wrong.rows[part], at_outputs[part])
+            self.filter.update(position, slopes, wrong.residuals[part], RESIDUAL_NOISE)
 
     def _update(self, batch: Batch, slopes: Floats | None) -> None:
         if slopes is None:
@@ -176,7 +205,7 @@ class Kalman(Trainer):
         self.filter.update(self.position, slopes, np.minimum(batch.residuals, 2.5), RESIDUAL_NOISE * roughness)
         # Weight decay, once the rows have had their say, and less of it as the fit gets close.
         ramp = min((reads / n_rows - PULL_FROM_ROUND) / (FULL_PULL_AT_ROUND - PULL_FROM_ROUND), 1.0)
-        if self.pull and ramp > 0 and not self.slopes.sketch.stepped:
+        if self.pull and ramp > 0:
             share = self.pull * ramp * roughness**2 * (reads - self.pulled_at) / n_rows
             self.filter.pull(self.position, self.anchor, min(share, 0.5))
         self.pulled_at = reads
