@@ -24,24 +24,11 @@ def run_yowasp(tool: str, *arguments: str, folder: Path) -> None:
     package, function = _TOOLS[tool]
     if importlib.util.find_spec(package) is None:
         raise ModuleNotFoundError(f"No module named {package!r}", name=package)
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-P",
-            "-c",
-            f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))",
-            *arguments,
-        ],
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        check=False,
-    )
+    program = f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))"
+    command = [sys.executable, "-P", "-c", program, *arguments]
+    done = subprocess.run(command, cwd=folder, input="", capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
-        raise GatewareError(f"{tool} failed:\n{done.stdout[-2000:].strip()}")
+        raise GatewareError(f"{tool} failed:\n{(done.stdout + done.stderr)[-2000:].strip()}")
 
 
 def _convert(component: wiring.Component, name: str, script: str) -> str:

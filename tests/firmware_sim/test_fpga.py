@@ -37,7 +37,7 @@ def test_it_learns_truth_tables(board, table, method):
     assert np.abs(board.read_outputs(table.inputs) - table.targets).max() < 0.5
 
 
-@pytest.mark.parametrize(("method", "epochs"), [("ng-mixed", 3000), ("auto", 3000)])
+@pytest.mark.parametrize(("method", "epochs"), [("ng-mixed", 3000), ("auto", 100)])
 def test_it_learns_iris(method, epochs):
     table = data.load("iris")
     with open_fpga((4, 4, 3)) as board:

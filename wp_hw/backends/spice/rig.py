@@ -24,7 +24,7 @@ Node = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9_.+/
 Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)]
 
 
-class _Table(pydantic.BaseModel, extra="forbid", frozen=True):
+class _Table(pydantic.BaseModel, extra="forbid"):
     pass
 
 
