@@ -11,9 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from firmware_sim.cable import Cable
-from firmware_sim.endpoints import ChildBoard, Endpoint, LocalBoard
-
-__all__ = ["ChildBoard", "Endpoint", "LocalBoard", "Server"]
 
 _IDLE_S = 0.05
 

@@ -21,9 +21,11 @@ from wp_link.ports import Host
 
 IRIS = TASKS["iris"]
 MOST_PRESENTATIONS = 2_000_000
-TUNING_SEEDS = range(100, 105)
+TUNING_SEEDS = range(100, 111)
 BYTE_S = 10 / BAUD
 CHIP_S = 20e-6
+# Fast where a mean over all rows is cheap, but the climb often misses it. pycma is credited with the better of the two.
+WHOLE_SET_SETTING = {"sigma": 2.0, "batch": 150, "population": 0.5, "elitist": True, "diagonal": True, "spread": 1.0}
 
 
 def tune_pycma(latency_ms: float, averages: bool) -> Setting:
@@ -72,8 +74,11 @@ def main() -> None:
     ours_s(0, 0, real=False)  # loads the compiled kernels
     for latency_ms in options.latency_ms:
         ours = [ours_s(seed, latency_ms, options.real) for seed in seeds]
-        setting = tune_pycma(latency_ms, options.averages)
-        theirs = [pycma_s(seed, latency_ms, options.real, options.averages, setting) for seed in seeds]
+        settings = [tune_pycma(latency_ms, options.averages), *[WHOLE_SET_SETTING] * options.averages]
+        runs = [
+            [pycma_s(seed, latency_ms, options.real, options.averages, each) for seed in seeds] for each in settings
+        ]
+        theirs, setting = min(zip(runs, settings, strict=True), key=lambda run: np.median(run[0]))
         print(f"{latency_ms:g} ms latency: {np.median(theirs) / np.median(ours):.1f}x; pycma with {setting}")
         for name, times_s in ("auto", ours), ("pycma", theirs):
             print(

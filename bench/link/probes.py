@@ -1,6 +1,7 @@
 """Single-pattern probes a second over a paced cable, on a real pty: `python -m bench.link.probes`."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,42 +10,39 @@ from bench.link.rivals import BAUD, ascii_board, binary_board
 from wp_hw.trainers.base import random_weights
 
 LAYERS = (9, 8, 3)
+# In this order, the first sweeps leave their patterns on the board for the others.
+SWEEPS = {"random signs, pattern sent too": (-0.25, 0.25), "random signs": (-0.25, 0.25), "one delta": (0.25,)}
 
 
-def sweeps_s(network: wp_hw.BlackBoxNetwork, data: wp_hw.Dataset) -> list[float]:
-    """For each row, the time to probe every weight once, with a random sign."""
+def sweep(network: wp_hw.BlackBoxNetwork, data: wp_hw.Dataset, deltas: Sequence[float]) -> tuple[float, float]:
+    """Probe every weight on each row in turn: the median probes a second, and the bytes a probe."""
     rng, indices, durations_s = np.random.default_rng(0), np.arange(network.spec.n_weights), []
-    for row in range(len(data)):
-        deltas = rng.choice([-0.25, 0.25], len(indices))
+    network.write_weights(network.spec.grid.snap(random_weights(network.spec, rng)))
+    network.read_error(data.inputs[:1], data.targets[:1])
+    before = network.link_counters()
+    for row in range(1, len(data)):
+        moves = rng.choice(deltas, len(indices))
         began = time.perf_counter()
-        network.probe(indices, deltas, data.inputs[[row]], data.targets[[row]])
+        network.probe(indices, moves, data.inputs[[row]], data.targets[[row]])
         durations_s.append(time.perf_counter() - began)
-    return durations_s
+    n_bytes = sum(network.link_counters()[way] - before[way] for way in ("bytes_sent", "bytes_received"))
+    return len(indices) / float(np.median(durations_s)), n_bytes / (len(indices) * len(durations_s))
 
 
 def main() -> None:
     rng = np.random.default_rng(0)
-    data = wp_hw.Dataset(rng.uniform(-1, 1, (21, LAYERS[0])), rng.choice([-0.9, 0.9], (21, LAYERS[-1])))
-    print("| latency | bytes a probe | probes a second | share of wire | ASCII bytes | ASCII probes a second | ratio |")
-    print("|---|---|---|---|---|---|---|")
+    data = wp_hw.Dataset(rng.uniform(-1, 1, (22, LAYERS[0])), rng.choice([-0.9, 0.9], (22, LAYERS[-1])))
+    few = wp_hw.Dataset(data.inputs[:4], data.targets[:4])
+    print("| latency | sweep | bytes a probe | probes a second | share of the wire | times ASCII |")
+    print("|---|---|---|---|---|---|")
     for latency_ms in 1, 16:
-        with binary_board(LAYERS, 0, latency_ms, real=True) as (_, board):
-            n_weights = board.spec.n_weights
-            board.write_weights(weights := board.spec.grid.snap(random_weights(board.spec, rng)))
-            before = board.link_counters()
-            rate = n_weights / np.median(sweeps_s(board, data))
-            n_bytes = sum(board.link_counters()[way] - before[way] for way in ("bytes_sent", "bytes_received"))
-        each = n_bytes / (n_weights * len(data))
-        few = wp_hw.Dataset(data.inputs[:3], data.targets[:3])
         with ascii_board(LAYERS, 0, latency_ms, True, few) as (_, rig):
-            rig.write_weights(weights)
-            rig.read_error(few.inputs[:1], few.targets[:1])
-            rig.n_bytes = 0
-            ascii_rate = n_weights / np.median(sweeps_s(rig, few))
-        print(
-            f"| {latency_ms} ms | {each:.2f} | {rate:,.0f} | {rate * each * 10 / BAUD:.0%} | "
-            f"{rig.n_bytes / (n_weights * len(few)):.1f} | {ascii_rate:.0f} | {rate / ascii_rate:.1f}x |"
-        )
+            rows = {"ASCII": sweep(rig, few, SWEEPS["random signs"])}
+        with binary_board(LAYERS, 0, latency_ms, real=True) as (_, board):
+            rows |= {name: sweep(board, data, deltas) for name, deltas in SWEEPS.items()}
+        for name, (rate, size) in rows.items():
+            share, ratio = rate * size * 10 / BAUD, rate / rows["ASCII"][0]
+            print(f"| {latency_ms} ms | {name} | {size:.2f} | {rate:,.0f} | {share:.0%} | {ratio:.1f} |")
 
 
 if __name__ == "__main__":

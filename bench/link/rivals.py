@@ -52,7 +52,7 @@ class AsciiRig(wp_hw.BlackBoxNetwork):
         self.row_of = {row.tobytes(): number for number, row in enumerate(np.hstack([data.inputs, data.targets]))}
         self.codes = self.sent_codes = np.zeros(spec.n_weights, int)
         self.sent_rows = [0]
-        self.n_bytes = 0
+        self.counters = {"bytes_sent": 0, "bytes_received": 0}
 
     def write_weights(self, weights: Floats) -> None:
         self.codes = np.rint(weights / self.spec.grid.step).astype(int)
@@ -68,6 +68,9 @@ class AsciiRig(wp_hw.BlackBoxNetwork):
         chosen, values = self.probe_values(indices, deltas)
         rows, codes = self._rows(inputs, targets), np.rint(values / self.spec.grid.step[chosen]).astype(int)
         return np.array([self._read(rows, [f"{index}?{code}"]) for index, code in zip(chosen, codes, strict=True)])
+
+    def link_counters(self) -> dict[str, int]:
+        return dict(self.counters)
 
     def _rows(self, inputs: Floats, targets: Floats) -> list[int]:
         return [self.row_of[row.tobytes()] for row in np.hstack([inputs, targets])]
@@ -85,7 +88,8 @@ class AsciiRig(wp_hw.BlackBoxNetwork):
         self.port.write(line)
         while not answer.endswith(b"\n"):
             answer += self.port.read()
-        self.n_bytes += len(line) + len(answer)
+        self.counters["bytes_sent"] += len(line)
+        self.counters["bytes_received"] += len(answer)
         return float(answer)
 
 

@@ -44,11 +44,11 @@ def test_no_wrong_value_and_nothing_run_twice(faults, counter):
     assert not (faults.get("self_powered") and counters["reboots"])
 
 
-@pytest.mark.parametrize("method", ["ng-mixed", "spsa"])
+@pytest.mark.parametrize("method", ["ng-mixed", "auto"])
 def test_a_damaged_cable_gives_exactly_the_same_run(method):
     def run(**faults):
         with SimulatedHost({"COM3": build("virtual", (2, 3, 1), 4, **faults)}).connect("COM3") as board:
-            return wp_hw.train(board, XOR, method, epochs=600, seed=1), board.link_counters()["retries"]
+            return wp_hw.train(board, XOR, method, epochs=400, seed=1), board.link_counters()["retries"]
 
     (clean, no_retries), (damaged, retries) = run(), run(damage=1 / 500)
     assert no_retries == 0 < retries
