@@ -31,6 +31,7 @@ def arguments(argv: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--on", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--wirings", nargs="*", choices=WIRINGS, default=WIRINGS, help="wp_hw's; none runs only peers")
     parser.add_argument("--redo-ours", action="store_true", help="forget wp_hw's runs of the chosen rows first")
+    parser.add_argument("--kept-peers", action="store_true", help="run no peer: compare with the runs that are kept")
     parser.add_argument("--every-seed", action="store_true", help="go on when a peer's median is known to be a miss")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no run after this long")
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "out" / "peers")
@@ -41,7 +42,8 @@ def arguments(argv: list[str] | None) -> argparse.Namespace:
 def main(argv: list[str] | None = None) -> None:
     args = arguments(argv)
     until = time.monotonic() + args.seconds
-    peers, ours = (Store(args.out / f"{name}.jsonl", until) for name in ("peers", "ours"))
+    peers = Store(args.out / "peers.jsonl", -math.inf if args.kept_peers else until)
+    ours = Store(args.out / "ours.jsonl", until)
     contests = [Contest(TASKS[task], *COMPARISONS[name]) for task, name in product(args.tasks, args.on)]
     if args.redo_ours:
         ours.forget(tuple(contest.key(wiring, "") for contest, wiring in product(contests, args.wirings)))
@@ -56,7 +58,7 @@ def main(argv: list[str] | None = None) -> None:
     (args.out / "tables.md").write_text(tables, encoding="utf-8")
     (args.out / "settings.md").write_text(report.settings(contests), encoding="utf-8")
     report.plot(contests, args.out / "peers.png")
-    if peers.paused or ours.paused:
+    if ours.paused or (peers.paused and not args.kept_peers):
         sys.exit("Unfinished: run it again, without --redo-ours, to go on.")
     if args.docs:
         page = DOCS / "peers.md"

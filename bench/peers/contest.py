@@ -18,6 +18,7 @@ from wp_hw.spec import count_weights
 
 SEEDS = 15
 CAP_TIMES_BEST = 3
+LEAST_REWRITES = 5000
 LIBRARY_SECONDS = 3.0
 
 
@@ -57,26 +58,22 @@ class Contest:
 
     @property
     def most_cost(self) -> float:
-        """With costly writes, an epoch's allowance is that of writing every weight once too."""
-        return self.task.most_epochs * (len(self.task.dataset) + self.write_cost * count_weights(self.task.layers))
+        """With costly writes, there is an allowance for rewriting all weights as often as there are epochs, or more."""
+        rewrites = max(self.task.most_epochs, LEAST_REWRITES)
+        return self.task.most_epochs * len(self.task.dataset) + rewrites * self.write_cost * count_weights(
+            self.task.layers
+        )
 
     def best_peer(self, with_layers: bool) -> str | None:
         names = [name for name in self.peers if with_layers or not PEERS[name].uses_layers]
         return min(names, key=lambda name: (self.peers[name].missed, self.peers[name].cost), default=None)
 
     def run_peers(self, store: Store, every_seed: bool) -> None:
+        hints = self._hints(store)
         for name, peer in PEERS.items():
             best = self.best_peer(peer.uses_layers)
             to_beat = self.most_cost if best is None else self.peers[best].cost
-            starts = [tuning.first_guess(name, self.task, self.write_cost > 0), *tuning.other_guesses(name, self.task)]
-            # Short runs first: ranking settings by their error costs less than waiting for a poor one to hit.
-            for cap in (to_beat / 16, to_beat / 4, to_beat) if best is None else (min(to_beat * 1.5, self.most_cost),):
-                setting, (cost, _) = tuning.climb(
-                    tuning.ladders(name, self.task), starts, partial(self._score, store, name), cap
-                )
-                if cost < math.inf:
-                    break
-                starts = [setting]
+            setting = self._tuned(store, name, None if best is None else to_beat, hints.get(name))
             cap, outcomes = min(CAP_TIMES_BEST * to_beat, self.most_cost), []
             for seed in range(SEEDS):
                 outcomes.append(self._peer_outcome(store, name, setting, seed, cap))
@@ -102,6 +99,35 @@ class Contest:
             for seed in range(SEEDS)
         ]
         self.ours[wiring] = Row(outcomes, self.most_cost, self.write_cost)
+
+    def _hints(self, store: Store) -> dict[str, Row]:
+        """Where runs are long, the simulator's climbs try the chip's settings too; on a data set, only those."""
+        if self.backend == "analog" or self.task.is_tiny:
+            return {}
+        chip = Contest(self.task, "analog", self.write_cost)
+        chip.run_peers(store, every_seed=False)
+        return chip.peers
+
+    def _tuned(self, store: Store, name: str, to_beat: float | None, hint: Row | None) -> Setting:
+        starts = [tuning.first_guess(name, self.task, self.write_cost > 0), *tuning.other_guesses(name, self.task)]
+        # Short runs first: ranking settings by their error costs less than waiting for a poor one to hit.
+        caps = [self.most_cost / 16, self.most_cost / 4, self.most_cost]
+        passes = 2
+        if hint is not None and self.task.accuracy is None:
+            starts.append(hint.setting)
+        elif hint is not None:
+            starts, caps, passes = [hint.setting], [min(hint.cost, self.most_cost), self.most_cost], 1
+        if to_beat is not None:
+            caps = [min(1.5 * to_beat, self.most_cost)]
+        if name == "dfols" and self._peer_outcome(store, name, starts[0], 0, caps[0]).timed_out:
+            return starts[0]  # none of its settings makes a step cheaper
+        for cap in caps:
+            score = partial(self._score, store, name)
+            setting, (cost, _) = tuning.climb(tuning.ladders(name, self.task), starts, score, cap, passes)
+            if cost < math.inf:
+                break
+            starts = [setting]
+        return setting
 
     def _score(self, store: Store, name: str, setting: Setting, cap: float) -> tuning.Score:
         seeds = min(self.task.tuning_seeds, 5 if PEERS[name].library else SEEDS)

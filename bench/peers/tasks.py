@@ -31,6 +31,10 @@ class Task:
         return _encoded(self.source)
 
     @property
+    def is_tiny(self) -> bool:
+        return len(self.dataset) <= 4
+
+    @property
     def layers(self) -> tuple[int, int, int]:
         return self.dataset.inputs.shape[1], self.hidden, self.dataset.targets.shape[1]
 

@@ -17,8 +17,7 @@ Score = tuple[float, float]
 RATES = tuple(round(0.8 / 2**k, 6) for k in range(11, -2, -1))
 PROBES = (0.01, 0.04, 0.08, 0.15, 0.3, 0.6, 1.2)
 NO_YES = (False, True)
-PASSES = 2
-DRAWS_ON_LOGIC = 24
+DRAWS_ON_TINY_TASKS = 24
 
 
 def ladders(peer: str, task: Task) -> Ladders:
@@ -87,15 +86,15 @@ def first_guess(peer: str, task: Task, costly_writes: bool) -> Setting:
 
 
 def other_guesses(peer: str, task: Task) -> list[Setting]:
-    """Runs on a truth table are short, so settings drawn at random are tried too."""
+    """Runs on the tiny tasks are short, so settings drawn at random are tried too."""
     rng, steps = np.random.default_rng(0), ladders(peer, task)
     steps |= {name: steps[name][-5:] for name in ("rate", "probe") if name in steps}
-    count = 0 if task.accuracy or task.hidden > 3 else DRAWS_ON_LOGIC // (3 if PEERS[peer].library else 1)
+    count = DRAWS_ON_TINY_TASKS // (3 if PEERS[peer].library else 1) if task.is_tiny else 0
     return [{name: values[rng.integers(len(values))] for name, values in steps.items()} for _ in range(count)]
 
 
 def climb(
-    steps: Ladders, starts: list[Setting], score: Callable[[Setting, float], Score], cap: float
+    steps: Ladders, starts: list[Setting], score: Callable[[Setting, float], Score], cap: float, passes: int
 ) -> tuple[Setting, Score]:
     """From the best of `starts`, move one rung at a time while that helps."""
     best, best_score, tried = starts[0], (math.inf, math.inf), []
@@ -113,7 +112,7 @@ def climb(
 
     for start in starts:
         wins(start)
-    for _ in range(PASSES):
+    for _ in range(passes):
         before = best
         for names, direction in _moves(steps):
             while wins(_moved(steps, best, names, direction)):
