@@ -27,21 +27,27 @@ def kill(train_arguments: list[str], kills: int) -> bool:
         training_s = sum(totals["seconds"] for totals in _totals(Path(scratch, "whole")))
         starting_s = time.perf_counter() - began - training_s
         total = whole["presentations"] + whole.get("cv_presentations", 0)
-        rng, landed, saved = random.Random(0), 0, [0]
-        for kills_left in range(kills, 0, -1):
-            longest_s = starting_s + INTERVAL_S + 2 * training_s * (1 - saved[-1] / total) / (kills_left + 4)
+
+        def share_saved() -> float:
+            return sum(totals["presentations"] for totals in _totals(folder)) / total
+
+        rng, landed, shares = random.Random(0), 0, [0.0]
+        for number in range(1, kills + 1):
             command = [*WP_HW, "resume", folder] if (folder / "run.json").exists() else [*train, folder]
+            moment = time.perf_counter() + rng.uniform(0, starting_s + INTERVAL_S + 2 * training_s / kills)
+            # A run that gets ahead is killed early, so that some of it is left for the last kills.
+            furthest = max(shares[-1], 0.8 * number / kills)
             with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
-                try:
-                    if child.wait(rng.uniform(0, longest_s)):
-                        raise SystemExit(f"{command} failed")
-                except subprocess.TimeoutExpired:
-                    child.kill()
-                    landed += 1
-            saved.append(sum(totals["presentations"] for totals in _totals(folder)))
+                while child.poll() is None and time.perf_counter() < moment and share_saved() <= furthest:
+                    time.sleep(0.05)
+                if child.poll():
+                    raise SystemExit(f"{command} failed")
+                landed += child.returncode is None
+                child.kill()
+            shares.append(share_saved())
         resumed = json.loads(subprocess.run([*WP_HW, "resume", folder, "--json"], capture_output=True).stdout)
     same = all(resumed.get(name) == whole.get(name) for name in COMPARED)
-    print("Saved at each kill:", *(f"{presentations / total:.0%}" for presentations in saved[1:]))
+    print("Saved at each kill:", *(f"{share:.0%}" for share in shares[1:]))
     print(f"Killed {landed} times. The result is {'exactly' if same else 'NOT'} that of the unbroken run.")
     return same
 
@@ -68,11 +74,11 @@ class TimedRecorder(Recorder):
         self.written += 1
 
 
-def cost(seconds: float) -> None:
+def cost(longest_s: float) -> None:
     rng = np.random.default_rng(0)
     data = wp_hw.Dataset(rng.uniform(-1, 1, (200, 60)), rng.choice([-0.9, 0.9], 200))
     print("| state | checkpoints | loop paused | writer's processor time |\n| --- | --- | --- | --- |")
-    for megabytes in (0, 100):
+    for megabytes, seconds in ((0, longest_s / 4), (100, longest_s)):
         settings = Settings(method="spsa", max_seconds=seconds)
         session = Session(wp_hw.AnalogChip((60, 6, 1)), data, settings)
         session.trainer.step()  # loads the kernels
@@ -93,7 +99,7 @@ def main() -> None:
     killing.add_argument(
         "train", nargs=argparse.REMAINDER, help="the arguments of wp-hw train, for a run of about 20 s"
     )
-    parts.add_parser("cost").add_argument("--seconds", type=float, default=20)
+    parts.add_parser("cost").add_argument("--seconds", type=float, default=32)
     arguments = parser.parse_args()
     if arguments.part == "cost":
         cost(arguments.seconds)

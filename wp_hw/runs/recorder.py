@@ -27,7 +27,7 @@ from wp_hw.state import State
 
 INTERVAL_S = 1.0
 # Large states are saved less often, so that copying and writing them stay within these shares of the time.
-COPY_SHARE = 0.015
+COPY_SHARE = 0.02
 WRITE_SHARE = 0.025
 LONGEST_INTERVAL_S = 60.0
 
@@ -128,7 +128,7 @@ class Recorder:
             if not self._writing.done():
                 return
             self._writing.result()
-        if now >= self._write_due_s:
+        if self.due_s >= self._write_due_s:  # the next copy would come too late
             state, self._unwritten = self._unwritten, None
             self._writing = self._writer.submit(self._write, state, session.result("running"), session.link_counters())
 
