@@ -24,7 +24,7 @@ def forward(layers, weights, inputs, neuron=np.tanh):
 class NumpyRig(wp_hw.BlackBoxNetwork):
     """Keeps its own count of what it is asked to do."""
 
-    def __init__(self, layers=(2, 3, 1), neuron=np.tanh, **spec):
+    def __init__(self, layers=(2, 3, 1), /, neuron=np.tanh, **spec):
         spec = {"n_weights": count_weights(layers), "weight_limit": 4.0, "layers": layers} | spec
         super().__init__(wp_hw.Spec(**spec))
         self.layers, self.neuron = layers, neuron

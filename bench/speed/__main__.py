@@ -11,6 +11,8 @@ PARTS = {
     "trial": "trial:run",
     "chip": "chip:run",
     "calls": "calls:run",
+    "train": "training:run",
+    "host": "training:run_host",
     "commands": "commands:run",
     "first-run": "commands:run_cold",
 }

@@ -61,6 +61,7 @@ class Followers(Stateful):
         mean = (leads * self.odds).sum(axis=2)
         disagreement = ((leads - mean[:, :, None]) ** 2 * self.odds).sum(axis=2)
         slopes[:, self.free] = known = np.where(self.direct, known, mean)
+        disagreement += (1 - self.odds.sum(axis=1)) * self.steepness * (known**2).mean(axis=1, keepdims=True)
         unsure = (disagreement / self._variances(known, noise)).mean(axis=0) > UNSURE
         chosen = ~self.direct & (unsure | (self.rng.random(len(unsure)) < AUDITED_SHARE))
         self.asked = int(self.direct.sum() + chosen.sum())
@@ -112,7 +113,9 @@ class Followers(Stateful):
         gains = np.take_along_axis(fits, best, axis=1).astype(np.float64)
         self.leaders, self.columns, self.signs = pool[leading][best // n_columns], best % n_columns, np.sign(gains)
         odds = np.exp(0.5 * (np.abs(gains) - np.abs(gains[:, :1])))
-        self.odds = odds / odds.sum(axis=1, keepdims=True)
+        # Among so many leads some fit by chance, so they also compete with having none.
+        none = fits.shape[1] * np.exp(-0.5 * np.abs(gains[:, :1]))
+        self.odds = odds / (odds.sum(axis=1, keepdims=True) + none)
         energy = (self.slopes**2 * self.precisions).sum(axis=0)
         self.direct = energy - np.abs(gains[:, 0]) > UNEXPLAINED * energy + np.count_nonzero(self.precisions, axis=0)
         self.direct[pool[leading]] = True

@@ -15,7 +15,7 @@ WEIGHT_PROBE = 0.4
 FINE_RESIDUAL = 0.25
 MANY_PROBES = 24
 RETRIES = 3
-STEP_EVIDENCE = 40
+STEP_EVIDENCE = 30
 GROWTH = 1.3
 MAX_BOOST = 6.0
 
@@ -42,8 +42,11 @@ class Prober(Stateful):
     def __init__(self, meter: Meter, gauge: Gauge, scale: Floats, rng: np.random.Generator) -> None:
         self.meter, self.gauge, self.scale, self.rng = meter, gauge, scale, rng
         self.boost = 1.0
-        self.jumps: list[float] = []  # what the first probes of output biases did to the error; 0 for nothing
+        # Of the first probes of output biases: what they did to the error, and how many did nothing.
+        self.jumps: list[float] = []
+        self.misses = 0
         self.stepped = False
+        self.answered = False  # whether any probe has ever changed a reading
 
     @property
     def visible(self) -> float:
@@ -118,15 +121,17 @@ class Prober(Stateful):
         """Step neurons show in probes that do either nothing, or all the same to the error."""
         if len(self.jumps) >= STEP_EVIDENCE:
             return
-        jumps = np.abs(changes * (changes + 2 * residual)) * self.gauge.span * (np.abs(changes) > 2 * self.visible)
-        self.jumps += jumps.tolist()
-        made = np.array([jump for jump in self.jumps if jump])
-        alike = len(made) < 2 or np.mean(np.abs(made / np.median(made) - 1) < 0.15) > 0.75
-        self.stepped = bool(alike and len(made) < 0.8 * len(self.jumps))
+        seen = changes[np.abs(changes) > 2 * self.visible]
+        self.jumps += (np.abs(seen * (seen + 2 * residual)) * self.gauge.span).tolist()
+        self.misses += len(changes) - len(seen)
+        alike = len(self.jumps) < 2 or np.mean(np.abs(np.divide(self.jumps, np.median(self.jumps)) - 1) < 0.15) > 0.65
+        self.stepped = bool(alike and 4 * self.misses > len(self.jumps))
 
     def _flat(self, changes: Floats, batch: Batch) -> Bools:
         return (np.abs(changes).max(axis=1) < self.visible) & (batch.residuals > 2 * FINE_RESIDUAL)
 
     def _residuals(self, indices: Ints, deltas: Floats, batch: Batch) -> Floats:
         ceiling = batch.residuals[:, None] + 2.5  # no probe does more; a glitch may
-        return np.minimum(self.gauge.residuals(self.meter.probe_each(indices, deltas, batch.rows)).T, ceiling)
+        residuals = self.gauge.residuals(self.meter.probe_each(indices, deltas, batch.rows)).T
+        self.answered = self.answered or bool(np.abs(residuals - batch.residuals[:, None]).max() > 1e-9)
+        return np.minimum(residuals, ceiling)

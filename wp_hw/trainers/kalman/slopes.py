@@ -6,19 +6,16 @@ import numpy as np
 
 from wp_hw.arrays import Bools, Floats, Ints
 from wp_hw.state import Stateful
-from wp_hw.trainers.kalman.probes import OUTPUT_PROBE, WEIGHT_PROBE, Batch, Prober
+from wp_hw.trainers.kalman.checks import Checks
+from wp_hw.trainers.kalman.probes import Batch, Prober
 from wp_hw.trainers.kalman.setting import Setting
-from wp_hw.trainers.kalman.sketch import NEURONS, Sketch
+from wp_hw.trainers.kalman.sketch import Sketch
 from wp_hw.trainers.kalman.sweep import Sweep
-from wp_hw.trainers.kalman.wiring import Trust, layer_indices, vote
+from wp_hw.trainers.kalman.wiring import layer_indices
 
 Level = Literal["outputs", "neurons", "weights"]
 
-FIRST_CHECK = 4
 FIRST_REPEAT = 6
-CHECK_GAP = 3
-CHECKS_A_BATCH = 4
-GUESS_SUSPICION = 1.4
 
 
 class Slopes(Stateful):
@@ -42,24 +39,22 @@ class Slopes(Stateful):
             level = "weights"
         elif level == "outputs" and not self.free[self.output_biases].all():
             level = "neurons"
+        self.level = level
+        self.checks = Checks(prober, setting, self.sketch)
         self.batches = 0
         self.next_repeat = FIRST_REPEAT
-        self._take_up(level)
-        if self.declared:
-            self.next_check = FIRST_CHECK
-
-    def _take_up(self, level: Level) -> None:
-        self.level = level
-        self.trust = Trust(len(self.free), suspicion=0.0 if self.declared else GUESS_SUSPICION)
-        self.next_check = self.batches
 
     def step_down(self) -> None:
-        self._take_up("neurons" if self.level == "outputs" else "weights")
+        wiring = self.checks.wiring
+        self.level = "neurons" if self.level == "outputs" and not wiring.lost else "weights"
+        wiring.doubt = max(wiring.doubt, 1.0)  # bad wiring may be what misled the sketch
 
     @property
     def unproven(self) -> bool:
         """Whether slopes are being inferred in a way that checks have not borne out."""
-        return self.level != "weights" and not self.trust.earned
+        if self.level == "weights":
+            return False
+        return not self.checks.wiring.earned or (self.level == "outputs" and not self.checks.model.earned)
 
     @property
     def probes_a_row(self) -> int:
@@ -80,20 +75,23 @@ class Slopes(Stateful):
         `sweep` has to go on.
         """
         self.batches += 1
-        if recalled is not None and not self._check_is_due():
+        checks = self.checks
+        # A step neuron answers all or nothing, which says little about a slope.
+        checking = checks.due(self.batches) and not (self.level == "outputs" and self.sketch.stepped)
+        if recalled is not None and not checking:
             return self.sketch.slopes(position, batch.rows, recalled)
         while self.level != "weights":
             if self.level == "outputs":
                 slopes, inferred, rose = self._from_outputs(position, batch)
             else:
                 (slopes, inferred), rose = self._from_neurons(batch), None
-            if self.trust.checks and (exceptions := np.flatnonzero(self.trust.exceptions & inferred)).size:
+            if len(exceptions := checks.exceptions(inferred, sketching=rose is not None)):
                 slopes[:, exceptions] = self.prober.some(exceptions, batch)
                 inferred[exceptions] = False
             self._repeat_if_due(batch)
-            if self._check_is_due():
-                self._check(position, batch, slopes, inferred, rose)
-            if not self.trust.lost:
+            if checking:
+                checks.run(self.batches, position, batch, slopes, inferred, rose)
+            if not (checks.wiring.lost or (self.level == "outputs" and checks.model.lost)):
                 return slopes
             self.step_down()
         self._repeat_if_due(batch)
@@ -135,43 +133,3 @@ class Slopes(Stateful):
                     feeds = self.prober.some(table[neuron, :-1], batch[rows]) / biases[rows, neuron, None]
                     slopes[rows[:, None, None], table[:, :-1]] = biases[rows, :, None] * feeds[:, None, :]
         return slopes, inferred & self.free
-
-    def _check_is_due(self) -> bool:
-        if self.level == "outputs" and self.sketch.stepped:
-            return False  # a step neuron answers all or nothing, which says little about a slope
-        return self.batches >= self.next_check or self.trust.uneasy
-
-    def _check(self, position: Floats, batch: Batch, slopes: Floats, inferred: Bools, rose: Bools | None) -> None:
-        """Probe an inferred weight directly, and some more while the answers are bad."""
-        trust, prober = self.trust, self.prober
-        self.next_check = self.batches + min(CHECK_GAP + trust.checks // 4, 16)
-        # A steep row shows most, but the very steepest is the likeliest to be a glitch.
-        row = int(np.argsort(np.abs(slopes).max(axis=1), kind="stable")[2 * len(batch) // 3])
-        one, expected = batch[row : row + 1], slopes[row]
-        # A random draw that favours steep slopes, which show above the noise, and weights already in doubt.
-        appeal = expected**2 * inferred * (1 + trust.doubts * len(expected) / 2)
-        appeal /= prober.rng.exponential(size=len(appeal))
-        for _ in range(CHECKS_A_BATCH):
-            index = appeal.argmax(keepdims=True)
-            if not appeal[index]:
-                return
-            appeal[index] = 0
-            if rose is None:
-                size = prober.size(WEIGHT_PROBE, one) * prober.signs(1)
-            else:
-                # Moving the output as its own probe did takes the output neuron's curve out of the comparison.
-                reach = np.abs(expected[self.output_biases]).max() / expected[index]
-                size = prober.size(OUTPUT_PROBE, one) * np.clip(reach if rose[row] else -reach, -1.5, 1.5)
-            (measured,), move = prober.probe(index, size, one)
-            if prober.gauge.noise_is_a_guess and vote(expected[index], measured, np.full(1, 1e-6))[0] < 0:
-                prober.gauge.read_again(one.rows, float(one.residuals[0]))  # the noise may be to blame
-            noise = (1.4 * prober.gauge.noise + 0.01 * min(1.0, float(one.residuals[0]))) / np.abs(move)
-            trust.note(int(index[0]), float(vote(expected[index], measured, noise)[0]))
-            if rose is not None:
-                at_outputs = expected[None, self.output_biases]
-                rivals = [
-                    self.sketch.slopes(position, one.rows, at_outputs, k)[0, index[0]] for k in range(len(NEURONS))
-                ]
-                self.sketch.rank(vote(np.array(rivals), measured, noise))
-            if trust.lost or not trust.uneasy:
-                return

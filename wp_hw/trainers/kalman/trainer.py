@@ -1,5 +1,6 @@
 """The `ng-kalman` method."""
 
+import logging
 import math
 from dataclasses import dataclass
 
@@ -239,7 +240,8 @@ class Kalman(Trainer):
         referee, left, is_table = self.referee, self.referee.share_left, self.setting.is_table
         self.vain_attempts = 0 if referee.gained else self.vain_attempts + 1
         # Local minima are common on a truth table, so there a stall says less against the inferred slopes.
-        if self.slopes.unproven and left > 0.25 and self.vain_attempts >= (4 if is_table else 1):
+        patience = (4 if is_table else 1) * self.slopes.prober.answered
+        if self.slopes.unproven and left > 0.25 and self.vain_attempts >= patience:
             self.slopes.step_down()
             self.vain_attempts = 0
         if is_table:
@@ -248,6 +250,9 @@ class Kalman(Trainer):
             held_back = min(int(HELD_BACK_SHARE * len(self.order)), REVIEW_ROWS)
             # The best of many reviews of a few rows is lucky, so it has to win clearly.
             allowed, margin = (left > 0.05) + (left > 0.25), min(0.15 + 2 / math.sqrt(held_back), 0.6)
+        if self.slopes.level == "weights" and not self.slopes.prober.answered:
+            logging.getLogger(__name__).warning("wp_hw: no weight changes the error. Do the writes reach the device?")
+            allowed = 0
         if self.vain_attempts >= allowed:
             self.converged = True
             return

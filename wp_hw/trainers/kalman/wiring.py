@@ -7,7 +7,6 @@ import numpy as np
 from wp_hw.arrays import Bools, Floats, Ints
 from wp_hw.state import Stateful
 
-FAIR_VOTE = 0.45
 ALARM = 2.5
 WEIGHT_ALARM = 1.5
 
@@ -31,11 +30,14 @@ def layer_indices(layers: tuple[int, ...]) -> list[Ints]:
     return tables
 
 
-def vote(inferred: Floats, measured: Floats, noise: Floats) -> Floats:
-    """How far each probe speaks for (up to 0.55) or against (down to -1.45) the slope that was inferred for it."""
+def vote(inferred: Floats, measured: Floats, noise: Floats, par: float) -> Floats:
+    """How far each probe speaks for or against the slope that was inferred for it.
+
+    Agreement runs from 1 (equal) to -1 (opposite), and counts from `par`. A probe lost in the noise has no say.
+    """
     power = inferred**2 + measured**2
-    agreement = (2 * inferred * measured + noise**2) / (power + noise**2)
-    return (agreement - FAIR_VOTE) * power / (power + 8 * noise**2)
+    agreement = (2 * inferred * measured + 2 * noise**2) / (power + 2 * noise**2)
+    return (agreement - par) * power / (power + 8 * noise**2)
 
 
 class Trust(Stateful):
@@ -61,7 +63,7 @@ class Trust(Stateful):
 
     @property
     def earned(self) -> bool:
-        return self.checks > 0 and self.total > 0.2 * self.checks
+        return self.checks > 0 and self.total > 0.03 * self.checks
 
     @property
     def exceptions(self) -> Bools:
