@@ -119,7 +119,7 @@ def evaluations(method: str, problem: Problem, seed: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=15)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["wp_hw", "pycma"])
     parser.add_argument("--rows", nargs="+", type=int, choices=range(len(PROBLEMS)), default=range(len(PROBLEMS)))
     args = parser.parse_args()
     print("| function | parameters | noise | tolerance |", " | ".join(args.methods), "|")

@@ -142,6 +142,8 @@ def ngopt(run: Run, sigma: float, budget: int, batch: int) -> None:
     """NGOpt picks its algorithm from the `budget` a weight that it is told, and from whether there is noise."""
     import nevergrad
 
+    # Its metamodel calls float() on arrays of one element, which NumPy 2.4 refuses.
+    vars(nevergrad.optimization.metamodel)["float"] = lambda value: np.asarray(value, dtype=np.float64).item()
     batches = Batches(run.meter, run.rng, batch, batch)
     start = run.start
     while True:
