@@ -1,5 +1,7 @@
 """A few direct probes, to test what is being inferred."""
 
+import math
+
 import numpy as np
 
 from wp_hw.arrays import Bools, Floats, Ints
@@ -79,33 +81,31 @@ class Checks(Stateful):
                 return
 
     def _check_wiring(self, weight: int, one: Batch, bias_slope: float, bias_move: float) -> None:
-        feed = self.inputs[one.rows[0], self.column_of[weight]]
+        feed = float(self.inputs[one.rows[0], self.column_of[weight]])
         # The same push on the neuron as its bias gave, so that no transfer function comes into it.
-        size = bias_move / np.copysign(max(abs(feed), 0.3), feed)
-        inferred = np.array([bias_slope * feed])
-        measured, noise, move = self._measure(weight, size, one, inferred)
-        if move * size < 0:
-            return  # turned round at its limit, so it met another part of the neuron's curve
-        self.wiring.note(weight, float(vote(inferred, measured, noise, WIRING_PAR)[0]))
+        size = bias_move / math.copysign(max(abs(feed), 0.3), feed)
+        measured, noise, move = self._measure(weight, size, one, bias_slope * feed)
+        if move * size > 0:  # else it turned round at its limit, and met another part of the neuron's curve
+            self.wiring.note(weight, vote(bias_slope * feed, measured, noise, WIRING_PAR))
 
     def _check_model(
         self, weight: int, position: Floats, one: Batch, expected: Floats, rose: bool
     ) -> tuple[float, float]:
         """Returns the weight's measured slope, and the move that showed it."""
-        at_outputs, inferred = expected[None, self.output_biases], expected[weight : weight + 1]
+        at_outputs, inferred = expected[None, self.output_biases], float(expected[weight])
         # Moving the output as its own probe did takes the output neuron's curve out of the comparison.
-        reach = np.clip(np.abs(at_outputs).max() / (inferred[0] or 1e-9), -1.5, 1.5)
+        reach = min(max(float(np.abs(at_outputs).max()) / (inferred or 1e-9), -1.5), 1.5)
         size = self.prober.size(OUTPUT_PROBE, one) * (reach if rose else -reach)
         measured, noise, move = self._measure(weight, size, one, inferred)
-        self.model.note(weight, float(vote(inferred, measured, noise, MODEL_PAR)[0]))
-        rivals = [self.sketch.slopes(position, one.rows, at_outputs, k)[0, weight] for k in range(len(NEURONS))]
-        self.sketch.rank(vote(np.array(rivals), measured, noise, MODEL_PAR))
-        return float(measured[0]), move
+        self.model.note(weight, vote(inferred, measured, noise, MODEL_PAR))
+        rivals = (self.sketch.slopes(position, one.rows, at_outputs, k).item(weight) for k in range(len(NEURONS)))
+        self.sketch.rank([vote(rival, measured, noise, MODEL_PAR) for rival in rivals])
+        return measured, move
 
-    def _measure(self, weight: int, size: float, one: Batch, inferred: Floats) -> tuple[Floats, Floats, float]:
+    def _measure(self, weight: int, size: float, one: Batch, inferred: float) -> tuple[float, float, float]:
         """The weight's slope, that slope's noise, and the move that was made."""
-        gauge, residual = self.prober.gauge, float(one.residuals[0])
-        (measured,), move = self.prober.probe(np.array([weight]), np.array([size]), one)
-        if gauge.noise_is_a_guess and vote(inferred, measured, np.full(1, 1e-6), MODEL_PAR)[0] < 0:
+        gauge, residual = self.prober.gauge, one.residuals.item()
+        measured, move = (found.item() for found in self.prober.probe(np.array([weight]), np.array([size]), one))
+        if gauge.noise_is_a_guess and vote(inferred, measured, 1e-6, MODEL_PAR) < 0:
             gauge.read_again(one.rows, residual)  # the noise may be to blame
-        return measured, (2 * gauge.noise + 0.01 * min(1.0, residual)) / np.abs(move), float(move[0])
+        return measured, (2 * gauge.noise + 0.01 * min(1.0, residual)) / abs(move), move

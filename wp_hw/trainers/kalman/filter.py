@@ -1,5 +1,6 @@
 """An extended Kalman filter over the weights: Gauss-Newton, one pattern at a time."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from wp_hw.trainers.kalman.setting import Setting
 FULL_UP_TO = 1024
 MAX_ENTRIES = 2_000_000
 WANDER = 0.15  # the share of the prior that a round of updates gives back
+MOST_PULLED = 0.25  # of the way to the anchor, in a round
 STEP_CAP = 1.5
 BATCH_CAP = 3.0
 
@@ -32,6 +34,7 @@ class Filter(Stateful):
         self.low, self.high = setting.low, setting.high
 
     def reset(self, share_of_prior: float = 1.0) -> None:
+        self.heeded = 0.0  # the weight that a residual has lately had, beside what its noise alone would give it
         sizes = np.diff(self.edges)
         self.covariance = np.zeros(int((sizes**2).sum()), dtype=np.float32)
         block = np.repeat(np.arange(len(sizes)), sizes)
@@ -41,14 +44,17 @@ class Filter(Stateful):
 
     def update(self, position: Floats, slopes: Floats, residuals: Floats, noise: float) -> None:
         """Move `position`, in place, so that each residual, of variance `noise`, falls along its row of `slopes`."""
-        moved = _update(self.covariance, self.edges, self.prior, self.wander, slopes, residuals, noise)
+        moved, heeded = _update(self.covariance, self.edges, self.prior, self.wander, slopes, residuals, noise)
+        self.heeded += min(1.0, len(residuals) / 20) * (heeded - self.heeded)
         np.minimum(np.maximum(position + moved, self.low), self.high, out=position)
 
-    def pull(self, position: Floats, anchor: Floats, share: float) -> None:
-        """Draw `position` towards `anchor`, in place: by `share` where no reading pins it down, else by less."""
-        pulled = np.empty(len(position), dtype=np.float32)
-        _multiply(self.covariance, self.edges, ((position - anchor) * self.precision).astype(np.float32), pulled)
-        position -= share * pulled
+    def pull(self, position: Floats, anchor: Floats, strength: float, rounds: float) -> None:
+        """Weight decay for so many `rounds` of the rows: towards `anchor`, and most where no reading pins it down."""
+        away, pulled = position - anchor, np.empty(len(position), dtype=np.float32)
+        _multiply(self.covariance, self.edges, (away * self.precision).astype(np.float32), pulled)
+        # Heeding it as much as a residual makes its strength the same for any size of block.
+        limit = MOST_PULLED * math.sqrt((away**2).sum() / (float((pulled**2).sum()) + 1e-30))
+        position -= min(rounds * min(strength * self.heeded, limit), 0.5) * pulled
 
 
 def block_edges(n_weights: int, layers: tuple[int, ...] | None) -> Ints:
@@ -65,8 +71,8 @@ def block_edges(n_weights: int, layers: tuple[int, ...] | None) -> Ints:
 @jit
 def _update(
     covariance: np.ndarray, edges: Ints, prior: Floats, wander: float, slopes: Floats, residuals: Floats, noise: float
-) -> Floats:
-    n = len(prior)
+) -> tuple[Floats, float]:
+    n, heeded, used = len(prior), 0.0, 1e-9
     moved = np.zeros(n)
     slope = np.empty(n, np.float32)
     gain = np.empty(n, np.float32)
@@ -86,6 +92,7 @@ def _update(
         if explained <= 0:
             continue
         variance = noise + explained
+        heeded, used = heeded + noise / variance, used + 1
         pace = min(residual / variance, STEP_CAP / np.sqrt(length))
         for i in range(n):
             moved[i] -= pace * gain[i]
@@ -96,7 +103,7 @@ def _update(
     share = min(1.0, BATCH_CAP / np.sqrt(length))
     for i in range(n):
         moved[i] *= share
-    return moved
+    return moved, heeded / used
 
 
 @jit

@@ -1,6 +1,7 @@
 """Slopes of the residual, from probes just large enough to show above the noise."""
 
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -124,8 +125,9 @@ class Prober(Stateful):
         seen = changes[np.abs(changes) > 2 * self.visible]
         self.jumps += (np.abs(seen * (seen + 2 * residual)) * self.gauge.span).tolist()
         self.misses += len(changes) - len(seen)
-        alike = len(self.jumps) < 2 or np.mean(np.abs(np.divide(self.jumps, np.median(self.jumps)) - 1) < 0.15) > 0.65
-        self.stepped = bool(alike and 4 * self.misses > len(self.jumps))
+        usual = median(self.jumps or [0.0])
+        alike = sum(abs(jump - usual) < 0.15 * usual for jump in self.jumps)
+        self.stepped = alike >= 0.65 * len(self.jumps) and 4 * self.misses > len(self.jumps)
 
     def _flat(self, changes: Floats, batch: Batch) -> Bools:
         return (np.abs(changes).max(axis=1) < self.visible) & (batch.residuals > 2 * FINE_RESIDUAL)

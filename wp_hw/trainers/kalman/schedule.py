@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from wp_hw.arrays import Floats, Ints
+from wp_hw.jit import jit
 from wp_hw.state import Stateful
 from wp_hw.trainers.kalman.probes import Batch
 
@@ -66,23 +67,10 @@ class Schedule(Stateful):
         rows = self._deal(min(len(self), count * max(1, round(CANDIDATES / (1 + fade)))))
         if len(rows) == count:
             return rows
+        outputs = np.zeros((0, 0)) if sketched is None else sketched(rows)
         waited = (self.reads - self.read_at[rows]) / len(self)
-        expected = self.residuals[rows]
-        unread = np.isnan(expected)
-        if sketched is None:
-            expected[unread] = 0.5
-        else:
-            outputs = sketched(rows)
-            # An unread row is promising where the outputs are undecided.
-            gaps = np.where(unread[:, None], 1.1 - np.abs(outputs), outputs - self.aims[rows])
-            expected = _lengths(gaps)
-        if unread.any():
-            # So is one that is large in inputs which the rows so far have hardly touched.
-            novelty = self.inputs[rows] ** 2 @ (1 / self.exposure) + 1e-9
-            expected += NOVELTY * unread * np.log(novelty * (len(rows) / novelty.sum()))
-        rested = np.where(unread, 1.0, np.minimum(waited / REST, 1.0))
-        appeal = np.minimum(expected, 1.0) * rested + PATIENCE * (1 + fade) * waited
-        return rows[np.argsort(-appeal, kind="stable")[:count]]
+        appeal = _promise(rows, waited, outputs, self.aims, self.residuals, self.inputs, self.exposure)
+        return rows[np.argsort(-appeal - PATIENCE * (1 + fade) * waited, kind="stable")[:count]]
 
     def note(self, read: Batch, outputs: Floats | None) -> None:
         """These rows were read, when the sketch gave these outputs."""
@@ -114,6 +102,30 @@ class Schedule(Stateful):
         """Move these rows' aims down their slopes, by their residuals."""
         aims = self.aims[wrong.rows] - output_slopes * (wrong.residuals / (_lengths(output_slopes) + 1e-9))[:, None]
         self.aims[wrong.rows] = np.minimum(np.maximum(aims, -0.97), 0.97)
+
+
+@jit
+def _promise(
+    rows: Ints, waited: Floats, outputs: Floats, aims: Floats, residuals: Floats, inputs: Floats, exposure: Floats
+) -> Floats:
+    """A guess at each row's residual, up to 1, and less for a row that has just had its turn."""
+    promise, novelty = np.empty(len(rows)), np.full(len(rows), 1e-9)
+    for k, row in enumerate(rows):
+        for column in range(len(exposure)):
+            novelty[k] += inputs[row, column] ** 2 / exposure[column]
+    usual_novelty = novelty.sum() / len(rows)
+    for k, row in enumerate(rows):
+        unread = np.isnan(residuals[row])
+        square = 0.0 if len(outputs) else 0.25 if unread else residuals[row] ** 2
+        for output in range(outputs.shape[1]):
+            # An unread row is promising where the outputs are undecided...
+            square += (1.1 - abs(outputs[k, output]) if unread else outputs[k, output] - aims[row, output]) ** 2
+        if unread:
+            # ...or where it is large in inputs that the rows so far have hardly touched.
+            promise[k] = min(np.sqrt(square) + NOVELTY * np.log(novelty[k] / usual_novelty), 1.0)
+        else:
+            promise[k] = min(np.sqrt(square), 1.0) * min(waited[k] / REST, 1.0)
+    return promise
 
 
 def _lengths(vectors: Floats) -> Floats:

@@ -37,7 +37,7 @@ class Sketch(Stateful):
         shape, gain = self._shape_and_gain if neuron is None else NEURONS[neuron]
         return _slopes(weights, self.layers, self.inputs, rows, output_slopes, shape, gain)
 
-    def rank(self, votes: Floats) -> None:
+    def rank(self, votes: list[float]) -> None:
         """Add a vote for each of `NEURONS`, and change over when another has a clear lead."""
         self.scores = MEMORY * self.scores + votes
         if self.scores.max() > self.scores[self.neuron] + HEAD_START:

@@ -24,13 +24,14 @@ REVIEW_ROWS = 512
 WARM_ROWS = 128
 SKIP_BELOW = 0.25
 RESIDUAL_NOISE = 0.1
-PULL = 4.0
+PULL = 6.0
 PULL_FROM_ROUND, FULL_PULL_AT_ROUND = 2.0, 6.0
 AVERAGED_SHARE = 0.15
 TABLE_ATTEMPTS = 40
 HELD_BACK_SHARE = 0.2
-BATCH_GROWTH = 50
-MAX_BATCH = 64
+FAST_BURST = 10_000
+FAST_GROWTH, SLOW_GROWTH = 0.08, 0.02
+MOST_FOR_HOST = 1024
 REHEARSALS = 12
 REHEARSAL_PARTS = 8
 MAX_SLOPES = 4_000_000
@@ -149,7 +150,8 @@ class Kalman(Trainer):
         size = self.options.batch
         if size is None:
             # Host time is such a cost too, and the later in a run, the less a slightly stale slope matters.
-            for_host = min(meter.cost.presentations / BATCH_GROWTH, spec.burst, 2 * MAX_BATCH) / a_row
+            growth = FAST_GROWTH if spec.burst >= FAST_BURST else SLOW_GROWTH
+            for_host = min(meter.cost.presentations * growth, spec.burst, MOST_FOR_HOST) / a_row
             overhead = self._overhead / a_row
             size = int(max(1 + min(for_host, n_rows / 8), min(overhead, 8 + overhead / 6)))
         return int(max(1, min(size, n_rows, MAX_SLOPES / spec.n_weights, meter.remaining / a_row)))
@@ -207,8 +209,9 @@ class Kalman(Trainer):
         # Weight decay, once the rows have had their say, and less of it as the fit gets close.
         ramp = min((reads / n_rows - PULL_FROM_ROUND) / (FULL_PULL_AT_ROUND - PULL_FROM_ROUND), 1.0)
         if self.pull and ramp > 0:
-            share = self.pull * ramp * roughness**2 * (reads - self.pulled_at) / n_rows
-            self.filter.pull(self.position, self.anchor, min(share, 0.5))
+            self.filter.pull(
+                self.position, self.anchor, self.pull * ramp * roughness**2, (reads - self.pulled_at) / n_rows
+            )
         self.pulled_at = reads
 
     def _average(self) -> None:

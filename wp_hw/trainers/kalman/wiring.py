@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wp_hw.arrays import Bools, Floats, Ints
+from wp_hw.arrays import Bools, Ints
 from wp_hw.state import Stateful
 
 ALARM = 2.5
@@ -30,8 +30,8 @@ def layer_indices(layers: tuple[int, ...]) -> list[Ints]:
     return tables
 
 
-def vote(inferred: Floats, measured: Floats, noise: Floats, par: float) -> Floats:
-    """How far each probe speaks for or against the slope that was inferred for it.
+def vote(inferred: float, measured: float, noise: float, par: float) -> float:
+    """How far a probe speaks for or against the slope that was inferred for it.
 
     Agreement runs from 1 (equal) to -1 (opposite), and counts from `par`. A probe lost in the noise has no say.
     """
