@@ -2,8 +2,15 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 CALLER = "from wp_hw.jit import jit\nfrom callee import inner\n@jit\ndef outer(x): return inner(x)\nprint(outer(1))\n"
 CALLEE = "from wp_hw.jit import jit\n@jit\ndef inner(x): return x + {}\n"
+LATER_NUMBA = """import numba, numba.core.caching
+numba.version_info = numba.version_info._replace(short=(9, 0))
+del numba.core.caching.CompileResultCacheImpl
+"""
+any_numba = pytest.mark.parametrize("preamble", ["", LATER_NUMBA], ids=["this numba", "a later numba"])
 
 
 def run(folder, **environment):
@@ -14,8 +21,9 @@ def run(folder, **environment):
     return int(done.stdout), done.stderr.count("compiling")
 
 
-def test_it_compiles_once_says_so_and_notices_an_edit_to_a_callee(tmp_path):
-    (tmp_path / "caller.py").write_text(CALLER)
+@any_numba
+def test_it_compiles_once_says_so_and_notices_an_edit_to_a_callee(tmp_path, preamble):
+    (tmp_path / "caller.py").write_text(preamble + CALLER)
     (tmp_path / "callee.py").write_text(CALLEE.format(1))
     assert run(tmp_path) == (2, 1)
     assert run(tmp_path) == (2, 0)
@@ -23,8 +31,9 @@ def test_it_compiles_once_says_so_and_notices_an_edit_to_a_callee(tmp_path):
     assert run(tmp_path) == (11, 1)
 
 
-def test_it_runs_where_no_cache_can_be_written(tmp_path):
-    (tmp_path / "caller.py").write_text(CALLER)
+@any_numba
+def test_it_runs_where_no_cache_can_be_written(tmp_path, preamble):
+    (tmp_path / "caller.py").write_text(preamble + CALLER)
     (tmp_path / "callee.py").write_text(CALLEE.format(1))
     blocked = tmp_path / "__pycache__"
     blocked.touch()  # a file in the folder's place stops root too, which permissions would not
