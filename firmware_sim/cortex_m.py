@@ -6,8 +6,8 @@ from pathlib import Path
 import wp_mcu
 
 from firmware_sim.builds import cached_build, require_tools, run_tool
-from firmware_sim.emulated import ask_for_layers, board_id
-from firmware_sim.endpoints import ChildBoard
+from firmware_sim.emulated import ask_for_layers
+from firmware_sim.endpoints import ChildBoard, board_id
 from wp_hw.options import require
 
 INSTALL = "sudo apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm"

@@ -1,6 +1,5 @@
 """What the boards that run the C firmware have in common."""
 
-import hashlib
 import select
 import struct
 import time
@@ -9,13 +8,9 @@ from firmware_sim.endpoints import Endpoint
 from wp_hw.errors import DeviceError, UsageError
 from wp_hw.spec import count_weights
 from wp_link.framing import Deframer, Frame
-from wp_link.protocol import MAX_DEPTH, NO_BOARD_ID, Kind, Status
+from wp_link.protocol import MAX_DEPTH, NO_BOARD_ID, SET_UP_SESSION, Kind, Status
 
 _START_S = 60.0
-
-
-def board_id(name: str, seed: int) -> bytes:
-    return hashlib.sha256(f"{name} {seed}".encode()).digest()[: len(NO_BOARD_ID)]
 
 
 def ask_for_layers(board: Endpoint, name: str, layers: tuple[int, ...] | None) -> None:
@@ -34,7 +29,7 @@ def ask_for_layers(board: Endpoint, name: str, layers: tuple[int, ...] | None) -
 
 def _open(board: Endpoint, name: str, layers: tuple[int, ...]) -> int:
     body = NO_BOARD_ID + struct.pack(f"<B{len(layers)}H", len(layers), *layers)
-    unsent, replies = Frame(Kind.OPEN, 0, 1, body).encode(), Deframer(64)
+    unsent, replies = Frame(Kind.OPEN, 0, SET_UP_SESSION, body).encode(), Deframer(64)
     deadline = time.monotonic() + _START_S
     while time.monotonic() < deadline:
         for reply in replies.feed(board.feed(unsent)):

@@ -1,11 +1,18 @@
 """Simulated boards, as the far end of a byte stream."""
 
+import hashlib
 import os
 import subprocess
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from wp_hw.errors import DeviceError
+from wp_link.protocol import NO_BOARD_ID
+
+
+def board_id(name: str, seed: int) -> bytes:
+    """One seed is one board, also to a host that looks for it again."""
+    return hashlib.sha256(f"{name} {seed}".encode()).digest()[: len(NO_BOARD_ID)]
 
 
 class Endpoint(Protocol):

@@ -1,13 +1,12 @@
 """The virtual board: the protocol's Python end, with the analog chip behind it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from firmware_sim.endpoints import LocalBoard
+from firmware_sim.endpoints import LocalBoard, board_id
 from firmware_sim.responder import Responder
 from wp_hw.arrays import Floats
 from wp_hw.backends.analog import AnalogChip, ChipSettings
@@ -65,7 +64,7 @@ class VirtualDevice:
         low, high = (round(end / _SIGNAL_UNIT) for end in chip.spec.output_range)
         self.description = Description(
             abilities=abilities,
-            board_id=hashlib.sha256(f"virtual {self._seed}".encode()).digest()[:8],
+            board_id=board_id("virtual", self._seed),
             name="virtual",
             max_request=settings.max_request,
             max_reply=max(settings.max_reply, 2 * layers[-1]),

@@ -26,7 +26,7 @@ class Greeting:
 
 
 def new_nonce(host: Host) -> int:
-    """Never 0, and with no byte that needs an escape or that a console would act on."""
+    """Never 0 or 1, and with no byte that needs an escape or that a console would act on."""
     while True:
         nonce = host.random_bytes(2)
         if not set(nonce) & set(_TOUCHY + END + ESCAPE):

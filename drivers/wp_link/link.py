@@ -9,7 +9,7 @@ from wp_link.framing import Frame
 from wp_link.greeting import Greeting, greet, new_nonce, require_binary
 from wp_link.line import Line, Record
 from wp_link.ports import Host, LinkSettings, PortInfo
-from wp_link.protocol import MAX_DEPTH, NO_BOARD_ID, Ability, Kind, Status
+from wp_link.protocol import MAX_DEPTH, NO_BOARD_ID, SET_UP_SESSION, Ability, Kind, Status
 
 _RETRY_S = 0.1
 _SURVEY_EVERY_S = 10.0
@@ -83,10 +83,11 @@ class Link:
                 raise PortLost("another board has taken its place")
         except (NoAnswer, PortLost) as failure:
             greeting = self._find_again(failure)
-        if greeting.session not in (0, self._session, self._former_session):
+        rebooted = greeting.session in (0, SET_UP_SESSION)
+        if not rebooted and greeting.session not in (self._session, self._former_session):
             self.close()
             raise LinkError(f"another program has taken over the board on {self.address}")
-        self.record.counters.reboots += greeting.session == 0
+        self.record.counters.reboots += rebooted
         try:
             self._start_session(greeting.session, self.description.layers)
             now = greet(self.line, self.address, self.settings).description

@@ -11,8 +11,10 @@ MAX_DEPTH = 8
 MAX_COUNT = 255
 BETA_UNIT = 1 / 256
 NO_BOARD_ID = bytes(8)
+SET_UP_SESSION = 1  # of a tool that gives a board its layers and leaves; like 0, it is no host's
 
 OP_HEADER = struct.Struct("<BBH")
+PACKING = struct.Struct("<hHB")  # the base, step and width of a PACKED list
 
 READING_BYTES = 3
 SHIFT_BITS = 5
@@ -55,7 +57,7 @@ class Form(IntEnum):
     WORDS = 0
     BYTES = 1
     STEPS = 2
-    SAME = 3
+    PACKED = 3
 
 
 class Report(IntEnum):

@@ -1,10 +1,9 @@
 """The gateware as a simulated board, run clock by clock through its UART's pins."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from firmware_sim.endpoints import ChildBoard
+from firmware_sim.endpoints import ChildBoard, board_id
 from firmware_sim.fpga.build import standard_board
 from wp_gateware.errors import explained_as
 from wp_gateware.settings import Design
@@ -25,8 +24,7 @@ def start(layers: tuple[int, ...] | None, seed: int, **options: Any) -> ChildBoa
     settings = build_options(FpgaSettings, options, "the simulated FPGA")
     with explained_as(UsageError):
         program = standard_board(Design(layers or (2, 3, 1), settings.bits, settings.slots))
-    board_id = int.from_bytes(hashlib.sha256(f"fpga {seed}".encode()).digest()[:8], "little")
-    return ChildBoard([program, str(board_id)])
+    return ChildBoard([program, str(int.from_bytes(board_id("fpga", seed), "little"))])
 
 
 start.option_names = tuple(option_names(FpgaSettings))  # type: ignore[attr-defined]

@@ -6,7 +6,8 @@ import zlib
 
 from wp_mcu import SKETCHES
 
-from firmware_sim.emulated import ask_for_layers, board_id
+from firmware_sim.emulated import ask_for_layers
+from firmware_sim.endpoints import board_id
 from firmware_sim.uno.build import compile_sketch
 from firmware_sim.uno.machine import Uno
 from wp_hw.options import require

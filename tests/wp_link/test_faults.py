@@ -9,6 +9,7 @@ import pytest
 import wp_hw
 from firmware_sim.backends import build
 from firmware_sim.cable import Cable, Faults
+from firmware_sim.emulated import ask_for_layers
 from firmware_sim.endpoints import LocalBoard
 from firmware_sim.simulated_host import SimulatedHost
 from tests.boards import SumDevice, cable_to, exercise, simulated
@@ -71,7 +72,7 @@ def test_every_length_crosses_a_usb_stack_that_stalls_on_whole_packets():
     cable.send = lambda data, now: (lengths.append(len(data)), send(data, now))
     board.write_weights(np.zeros(100))
     for count in range(1, 101):
-        deltas = np.arange(count) % 7 * 1.0
+        deltas = np.arange(count) ** 2 % 251 - 125.0  # a byte each
         assert board.probe(np.arange(count), deltas, np.ones((1, 99)), [[0]]).tolist() == (-deltas).tolist()
     assert board.link_counters()["timeouts"] > 0
     remainders = {length % 64 for length in lengths}
@@ -184,6 +185,16 @@ def test_weights_that_an_earlier_host_left_are_restored_too():
     assert board.read_error(*PATTERN) == -6
     cable.reboot(host.time_s)
     assert board.read_error(*PATTERN) == -6
+
+
+def test_a_board_that_was_set_up_again_after_a_reboot_is_not_taken_for_another_hosts():
+    _, cable, host = simulated(SumDevice())
+    board = host.connect("COM3")
+    board.write_weights([1, 2, 3])
+    cable.reboot(host.time_s)
+    ask_for_layers(cable.board, "the board", (2, 1))
+    assert board.read_error(*PATTERN) == -6
+    assert board.link_counters()["reboots"] == 1
 
 
 class TwoAlike:
