@@ -10,6 +10,7 @@ from wp_link.protocol import (
     MAX_DEPTH,
     NO_BOARD_ID,
     OP_HEADER,
+    PACKING,
     REPLY,
     Ability,
     Description,
@@ -176,10 +177,14 @@ class Responder:
     def _entries(self, reader: _Reader, form: int, count: int, index: int) -> Iterator[tuple[int, int]]:
         if form in (Form.WORDS, Form.BYTES):
             moves = [(value, 1) for value in reader.take(f"<{count}{'h' if form == Form.WORDS else 'b'}")]
-        else:
-            (size,) = reader.take("<h")
-            entries = reader.take(f"<{count}B") if form == Form.STEPS else [1] * count
+        elif form == Form.STEPS:
+            size, *entries = reader.take(f"<h{count}B")
             moves = [(-size if entry & 0x80 else size, entry & 0x7F) for entry in entries]
+        else:
+            base, step, width = reader.take(PACKING.format)
+            bits = "".join(f"{byte:08b}" for byte in reader.take(f"<{(count * width + 7) // 8}B"))
+            fields = (int(bits[k * width : (k + 1) * width] or "0", 2) for k in range(count))
+            moves = [((base + field * step + 2**15) % 2**16 - 2**15, 1) for field in fields]
         for value, advance in moves:
             _require(index < len(self.weights))
             yield index, self._clamped(value if form == Form.WORDS else self.weights[index] + value)

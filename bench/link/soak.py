@@ -1,4 +1,4 @@
-"""A million frames, both ways together, through a bad cable: `python -m bench.link.soak [REQUESTS]`."""
+"""A million requests through a bad cable: `python -m bench.link.soak [REQUESTS]`."""
 
 import gc
 import sys
@@ -9,7 +9,7 @@ PARTS = 10
 
 
 def main() -> None:
-    requests = int(sys.argv[1]) if sys.argv[1:] else 500_000
+    requests = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     device = SumDevice(max_request=128)
     board, cable, host = simulated(device, baud=115200, latency_ms=1, damage=1 / 500, late=0.001)
     for part in range(PARTS):

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from wp_gateware.dispatcher import run_port
 from wp_gateware.measurer import measure_port
 from wp_gateware.ports import WORD, network_port
-from wp_link.protocol import MAX_COUNT, Ability, Description, Form, Op, Report, Status
+from wp_link.protocol import MAX_COUNT, PACKING, Ability, Description, Form, Op, Report, Status
 
 
 class Interpreter(wiring.Component):
@@ -134,8 +134,8 @@ class Interpreter(wiring.Component):
             for opcode, state in ((Op.STORE, "store"), (Op.ROWS, "rows"), (Op.READ, "measure"), (Op.FETCH, "fetch")):
                 with m.Case(opcode):
                     m.next = state
-            for forms, state in (((Form.WORDS, Form.BYTES), "list"), ((Form.STEPS, Form.SAME), "size")):
-                with m.Case(*(opcode + form for opcode in (Op.WRITE, Op.PROBE) for form in forms)):
+            for form, state in zip(Form, ("list", "list", "size", "packing"), strict=True):
+                with m.Case(Op.WRITE + form, Op.PROBE + form):
                     m.next = state
             if Ability.BETA in self._about.abilities:
                 with m.Case(Op.BETA):
@@ -198,18 +198,18 @@ class Interpreter(wiring.Component):
         self._take(m, "size", value, then="list")
         self._loop(m, "list", then="entry", index_limit=about.n_weights)
         with m.State("entry"):
-            m.d.sync += entry.eq(1)
             with m.If(form == Form.WORDS):
                 m.next = "take value"
-            with m.Elif(form == Form.SAME):
-                m.next = "add"
+            with m.Elif(form == Form.PACKED):
+                m.next = "field"
             with m.Else():
                 m.next = "take byte"
         self._take(m, "take value", value, then="add")
         self._take(m, "take byte", entry, then="add")
+        self._unpack(m)
 
         with m.State("add"):
-            delta = Mux(form == Form.BYTES, entry.as_signed(), Mux(entry[7], -value, value))
+            delta = Mux(form == Form.BYTES, entry.as_signed(), Mux((form == Form.STEPS) & entry[7], -value, value))
             m.d.sync += wanted.eq(Mux(form == Form.WORDS, 0, self._held.data) + delta)
             m.next = "clamp"
         with m.State("clamp"):
@@ -233,6 +233,33 @@ class Interpreter(wiring.Component):
         with m.State("advance"):
             m.d.sync += self._index.eq(self._index + Mux(form == Form.STEPS, entry[:7], 1))
             m.next = "list"
+
+    def _unpack(self, m: Module) -> None:
+        """Sets `value` to a PACKED list's next delta, multiplying by the step as the field's bits go by."""
+        packing, product = Signal(8 * PACKING.size), Signal(16)
+        base, step, width = packing[:16], packing[16:32], packing[32:]
+        byte, bits_in_byte, bits_left = Signal(8), Signal(3), Signal(8)
+
+        self._take(m, "packing", packing, then="first field")
+        with m.State("first field"):
+            m.d.sync += bits_in_byte.eq(0)
+            m.next = "list"
+        with m.State("field"):
+            m.d.sync += [product.eq(0), bits_left.eq(width)]
+            m.next = "next bit"
+        with m.State("next bit"):
+            with m.If(bits_left == 0):
+                m.d.sync += self._value.eq(base + product)
+                m.next = "add"
+            with m.Elif(bits_in_byte == 0):
+                m.next = "take bits"
+            with m.Else():
+                m.next = "bit"
+        self._take(m, "take bits", byte, then="bit")
+        with m.State("bit"):
+            m.d.sync += [product.eq((product << 1) + Mux(byte[7], step, 0)), byte.eq(byte << 1)]
+            m.d.sync += [bits_in_byte.eq(bits_in_byte - 1), bits_left.eq(bits_left - 1)]
+            m.next = "next bit"
 
     def _measure(self, m: Module) -> None:
         measure, status = self.measure, self.run.status

@@ -64,7 +64,8 @@ class _Audit:
         return all(reply.body[:-1].endswith(hello.body) for hello, reply in zip(hellos, replies, strict=True))
 
     def writes_every_form(self) -> bool:
-        down, up = _op(Op.WRITE + Form.STEPS, 1, 0, "hB", 1, 0x80), _op(Op.WRITE + Form.SAME, 1, 0, "h", 1)
+        down = _op(Op.WRITE + Form.STEPS, 1, 0, "hB", 1, 0x80)
+        up = _op(Op.WRITE + Form.PACKED, 1, 0, "hHBB", -11, 2, 3, 0b110_00000)  # -11 + 6 * 2
         codes = [self._code(write) - self.middle for write in (self.centre, _RAISE, down, up)]
         return codes == [0, 1, 0, 1]
 

@@ -52,7 +52,10 @@ class Client:
         """A measurement with each weight in turn set to its code."""
         if self.weights is None:
             raise LinkError("set the weights before probing")
-        deltas = codes - self.weights[indices]
+        about, deltas = self.link.description, codes - self.weights[indices]
+        # The board clamps, so a probe that a limit cut short can be sent at the size of the others, which packs better.
+        deltas[codes == about.code_max] = deltas.max(initial=0)
+        deltas[codes == about.code_min] = deltas.min(initial=0)
         orders = [np.arange(len(indices))]
         if len(indices) >= _REORDER_FROM:
             orders += [np.argsort(indices, kind="stable"), np.lexsort((indices, np.abs(deltas)))]

@@ -13,7 +13,7 @@ from wp_link.weight_lists import WeightList
 _LONGEST_REQUEST = 512
 _USUAL_REPLY = 768
 _LONGEST_WORK_NS = 10**9
-_LARGEST_SINGLE_PROBE = 13
+_LARGEST_SINGLE_PROBE = 15  # with every escape that it can need
 
 
 class Program:

@@ -19,7 +19,7 @@ from wp_gateware.model import LARGEST, ONE
 from wp_gateware.settings import Design
 from wp_gateware.top import standard_top
 from wp_link.framing import Deframer, Frame
-from wp_link.protocol import OP_HEADER, Form, Kind, Op, Report, Status, pack_reading
+from wp_link.protocol import OP_HEADER, PACKING, Form, Kind, Op, Report, Status, pack_reading
 
 pytestmark = [pytest.mark.toolchain, pytest.mark.skipif(not shutil.which("g++"), reason="sudo apt-get install g++")]
 
@@ -125,11 +125,13 @@ def random_operation(rng):
             )
         case 4:
             return OP_HEADER.pack(Op.FETCH, count, rng.integers(32))
+    width = int(rng.choice([0, 1, 3, 8, 11, 17]))
     entries = {
         Form.WORDS: rng.integers(-2500, 2500, count).astype("<i2").tobytes(),
         Form.BYTES: rng.bytes(count),
         Form.STEPS: rng.bytes(2) + bytes(rng.choice([0, 1, 2, 0x80, 0x81], count).tolist()),
-        Form.SAME: struct.pack("<h", rng.integers(-300, 300)),
+        Form.PACKED: PACKING.pack(rng.integers(-300, 300), rng.choice([1, 7, 40_000]), width)
+        + rng.bytes((count * width + 7) // 8),
     }
     return OP_HEADER.pack(rng.choice([Op.WRITE, Op.PROBE]) + form, count, rng.integers(26)) + entries[form]
 
@@ -167,7 +169,7 @@ def test_random_conversations_equal_the_python_boards():
 
 def test_limits_of_the_reply_and_of_the_sum():
     every_slot = OP_HEADER.pack(Op.ROWS, 1, Report.EACH) + bytes([0, 255])
-    probes, fetch = OP_HEADER.pack(Op.PROBE + Form.SAME, 3, 0) + b"\x05\x00", OP_HEADER.pack(Op.FETCH, 3, 0)
+    probes, fetch = OP_HEADER.pack(Op.PROBE + Form.PACKED, 3, 0) + PACKING.pack(5, 0, 0), OP_HEADER.pack(Op.FETCH, 3, 0)
     worst = words(Op.STORE, 4, [32767] * 3) + OP_HEADER.pack(Op.BETA, 0, 65535)
     sums = [
         OP_HEADER.pack(Op.ROWS, n, Report.SUM) + bytes([0, 1]) * n + OP_HEADER.pack(Op.READ, 0, 0) for n in (10, 255)

@@ -94,7 +94,9 @@ def random_operation(rng, n_weights, n_words, n_slots, largest=2**15 - 1):
         form = rng.randrange(4)
         size = struct.pack("<h", rng.choice([rng.randint(-300, 300), 32767, -32768]))
         steps = bytes(rng.choice([0, 1, 2, 0x80, 0x81]) for _ in range(count))
-        entries = [rng.randbytes(2 * count), rng.randbytes(count), size + steps, size][form]
+        step, width = rng.choice([1, 7, 40_000]), rng.choice([0, 1, 3, 8, 11, 17])
+        packed = size + struct.pack("<HB", step, width) + rng.randbytes((count * width + 7) // 8)
+        entries = [rng.randbytes(2 * count), rng.randbytes(count), size + steps, packed][form]
         return OP_HEADER.pack(kind + form, count, rng.randrange(n_weights)) + entries
     if kind == Op.FETCH:
         return OP_HEADER.pack(kind, count, rng.randrange(n_weights))

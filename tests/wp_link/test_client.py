@@ -66,6 +66,19 @@ def test_a_sweep_costs_at_most_five_bytes_a_probe(moves):
     assert traffic(board, lambda: board.probe(indices, deltas, *pattern))[1] <= 5 * len(indices)
 
 
+@pytest.mark.parametrize(("moves", "bits"), [([700], 0), ([-700, 700], 1), (range(-2, 3), 3), (range(-1000, 1001), 11)])
+def test_probes_take_only_the_bits_that_tell_them_apart_also_where_limits_cut_them_short(moves, bits):
+    board, _, _ = simulated(SumDevice(99, max_request=512, max_reply=384))
+    rng, inputs = np.random.default_rng(0), np.ones((1, 99))
+    weights, deltas = rng.integers(-1000, 1001, 100) * 1.0, rng.choice(moves, 100)
+    board.write_weights(weights)
+    board.read_error(inputs, [[0]])
+    before = board.link_counters()["bytes_sent"]
+    expected = -(weights.sum() - weights + np.clip(weights + deltas, -1000, 1000))
+    np.testing.assert_array_equal(board.probe(np.arange(100), deltas, inputs, [[0]]), expected)
+    assert board.link_counters()["bytes_sent"] - before <= 30 + 100 * bits / 8
+
+
 def test_a_batched_write_rides_with_the_next_read_and_patterns_travel_once():
     device = SumDevice(30, max_request=256, max_reply=256, slots=8)
     board, _, _ = simulated(device)

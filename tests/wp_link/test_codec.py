@@ -1,12 +1,15 @@
 import math
+from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.vectors import DESCRIPTION, exchanges
+from firmware_sim.responder import Responder
+from tests.vectors import DESCRIPTION, VectorDevice, exchanges
 from wp_link.client import unpack_readings
 from wp_link.framing import WORST_OVERHEAD, Deframer, Frame, Noise, wire_length
-from wp_link.protocol import Description, pack_reading
+from wp_link.protocol import Description, Kind, Op, pack_reading
+from wp_link.weight_lists import WeightList
 
 awkward = st.lists(st.sampled_from([0xC0, 0xDB, 0xDC, 0xDD, 0, 0xFF]), max_size=40).map(bytes)
 frames = st.builds(
@@ -42,6 +45,27 @@ def test_an_endless_frame_takes_bounded_memory():
 def test_a_reading_keeps_18_bits_and_rounds_down(value):
     (read,) = unpack_readings(pack_reading(value))
     assert 0 <= value - read <= (0 if -(2**18) <= value < 2**18 else abs(value) / 2**17)
+
+
+codes = st.integers(-(2**15), 2**15 - 1) | st.sampled_from([-(2**15), -64, -37, 0, 192, 2**15 - 1])
+
+
+@given(st.lists(st.tuples(codes, codes), min_size=1, max_size=40), st.integers(0, 15), st.integers(15, 50))
+def test_any_weight_list_arrives_in_operations_of_any_room(moves, shift, room):
+    held, wanted = ([move[end] >> shift for move in moves] for end in (0, 1))
+    device = VectorDevice(replace(DESCRIPTION, n_weights=len(held), code_min=-(2**15), code_max=2**15 - 1))
+    board = Responder(device)
+    board.receive(Frame(Kind.OPEN, 0, 1, bytes(9)).encode())
+    board.weights[:] = held
+    deltas = [after - before for before, after in zip(held, wanted, strict=True)]
+    weights, start = WeightList(list(range(len(held))), wanted, deltas), 0
+    while start < len(weights):
+        encoded, count = weights.operation(Op.WRITE, start, 255, room)
+        assert count > 0
+        assert wire_length(encoded) <= room
+        board.receive(Frame(Kind.RUN, start, 1, encoded).encode())
+        start += count
+    assert device.weights == wanted
 
 
 def test_overflow_is_no_reading():

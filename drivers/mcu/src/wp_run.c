@@ -2,9 +2,9 @@
 #include "wp_internal.h"
 
 enum { STORE = 1, ROWS, READ, FETCH, BETA, KEEP, SAFE, WRITE = 0x10, PROBE = 0x20 };
-enum { WORDS, BYTES, STEPS, SAME, FORM_MASK = 3 };
+enum { WORDS, BYTES, STEPS, PACKED, FORM_MASK = 3 };
 enum { SUM, EACH, OUTPUTS };
-enum { HEADER_BYTES = 4, READING_BYTES = 3 };
+enum { HEADER_BYTES = 4, READING_BYTES = 3, PACKING_BYTES = 5 };
 #define MANTISSA_LIMIT (1L << 18)
 
 static uint8_t data[WP_MAX_REPLY]; /* kept, so that a resend measures nothing again */
@@ -119,14 +119,32 @@ static wp_status fetch(uint8_t count, uint16_t index)
     return WP_OK;
 }
 
+/* The delta of entry `number` of a PACKED list, which is base i16, step u16, width u8 and then the fields. */
+WP_OUT_OF_LINE int16_t unpack(const uint8_t *list, uint8_t number)
+{
+    uint8_t width = list[4];
+    uint16_t first_bit = (uint16_t)number * width, field = 0;
+    const uint8_t *byte = list + PACKING_BYTES + first_bit / 8;
+    for (uint8_t mask = (uint8_t)(0x80 >> first_bit % 8); width; width--) {
+        field = (uint16_t)(field << 1 | ((*byte & mask) != 0));
+        if (!(mask >>= 1)) {
+            mask = 0x80;
+            byte++;
+        }
+    }
+    return (int16_t)(wp_u16(list) + (unsigned)field * wp_u16(list + 2));
+}
+
 /* WRITE and PROBE. */
 static wp_status move_weights(uint8_t opcode, uint8_t count, uint16_t index)
 {
     uint8_t form = opcode & FORM_MASK;
-    const uint8_t *size = take(form >= STEPS ? 2 : 0);
-    const uint8_t *entry = take(form == WORDS ? 2 * count : form == SAME ? 0 : count);
-    if (!size || !entry) return WP_BAD_REQUEST;
-    while (count--) {
+    const uint8_t *list = take(form == PACKED ? PACKING_BYTES : form == STEPS ? 2 : 0);
+    if (!list) return WP_BAD_REQUEST;
+    uint8_t entry_bits = form == PACKED ? list[4] : form == WORDS ? 16 : 8;
+    const uint8_t *entry = take((uint16_t)(((unsigned)count * entry_bits + 7) / 8));
+    if (!entry) return WP_BAD_REQUEST;
+    for (uint8_t number = 0; number < count; number++) {
         if (index >= wp_board.n_weights) return WP_BAD_REQUEST;
         int16_t held = wp_weights[index];
         int32_t wanted = held;
@@ -136,11 +154,12 @@ static wp_status move_weights(uint8_t opcode, uint8_t count, uint16_t index)
             entry += 2;
         } else if (form == BYTES) {
             wanted += (int8_t)*entry++;
+        } else if (form == STEPS) {
+            if (*entry & 0x80) wanted -= (int16_t)wp_u16(list);
+            else wanted += (int16_t)wp_u16(list);
+            advance = *entry++ & 0x7F;
         } else {
-            uint8_t step = form == STEPS ? *entry++ : 1;
-            if (step & 0x80) wanted -= (int16_t)wp_u16(size);
-            else wanted += (int16_t)wp_u16(size);
-            advance = step & 0x7F;
+            wanted += unpack(list, number);
         }
         wp_set_weight(index, wp_clamp_code(wanted));
         if (opcode >= PROBE) {
