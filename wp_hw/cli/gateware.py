@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from wp_hw.cli.check import parse_layers
 from wp_hw.errors import UsageError
 
 _CELL_NAMES = {"ICESTORM_LC": "logic cells", "ICESTORM_RAM": "block RAMs", "ICESTORM_DSP": "multipliers"}
@@ -43,12 +44,9 @@ def command(
         raise UsageError("--core-only and --clock-mhz are for Verilog: give a file name that ends in .v")
     if file.exists() and not force:
         raise UsageError(f"{file} exists. Give another name, or --force to replace it.")
-    sizes = layers.replace("-", ",").split(",")
-    if not all(size.strip().isdecimal() and len(size) < 10 for size in sizes):
-        raise UsageError(f"--layers takes sizes such as 4,4,3, not {layers!r}")
 
     with explained_as(UsageError):
-        design = Design(tuple(map(int, sizes)), bits, slots)
+        design = Design(parse_layers(layers) or (), bits, slots)
         from wp_gateware import ice40, toolchain, top
 
         platform = ice40.find_board(board)
