@@ -11,7 +11,7 @@ from wp_hw.state import Stateful
 
 UNTRAINED_RESIDUAL = 0.9
 WORST_SPANS = 4.5  # an output at the wrong end of its range, beside one in the middle
-CONFIRMED_FALLS = (0.05, 0.5)  # a fall by more than these shares of the span is read a second, and a third time
+CONFIRMATIONS = 2
 SOUNDINGS = (-6.0, -2.0, 2.0, 6.0)
 HOPE = 1.5
 HOPE_DECAY = 0.7
@@ -70,8 +70,8 @@ class Gauge(Stateful):
         ceiling = self.floor + 1.5 * WORST_SPANS * self.span
         if errors.min() < self.lowest or errors.max() > ceiling:
             errors = errors.copy()
-            for margin in CONFIRMED_FALLS:
-                low = errors < min(self.floor, self.lowest - margin * self.span)
+            for _ in range(CONFIRMATIONS):
+                low = errors < self.floor
                 if not len(doubted := np.flatnonzero(low | (errors > ceiling))):
                     break
                 first, again = errors[doubted], self.meter.errors(rows[doubted])

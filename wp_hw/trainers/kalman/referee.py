@@ -13,7 +13,9 @@ ROUNDS_BETWEEN = 4
 MOST_READS_BETWEEN = 2048
 STALLED_REVIEWS = 3
 FEW_READINGS = 32
-RIGHT_RESIDUAL = 0.4
+RIGHT_RESIDUAL = 0.35
+QUIET = 0.03
+MOST_REPEATS = 6
 PROGRESS = 0.95
 QUICK_PROGRESS = 0.85
 
@@ -81,12 +83,12 @@ class Referee(Stateful):
 
         if len(self.rows) == gauge.meter.n_rows:
             worst = 0.0
-        all_right = max(worst, float(gauge.residuals(errors).max())) < RIGHT_RESIDUAL + gauge.noise
+        all_right = max(worst, float(gauge.residuals(errors).max())) < RIGHT_RESIDUAL
         if left < (QUICK_PROGRESS if self.is_table or all_right else PROGRESS) * gauge.share_left(self.record):
             self.record, self.idle_reviews = error, 0
         else:
             self.idle_reviews += 1
-        noise_share = gauge.noise**2 / gauge.untrained_square
+        noise_share = min(gauge.noise, QUIET) ** 2 / gauge.untrained_square
         if all_right and (left < max(self.tolerance, 2 * noise_share) or self.idle_reviews > 1):
             return Verdict.FINISHED
         return Verdict.STALLED if self.idle_reviews >= STALLED_REVIEWS else Verdict.GO_ON
@@ -98,5 +100,6 @@ class Referee(Stateful):
         if len(errors) > FEW_READINGS or mean >= self.best_error or gauge.share_left(mean) > 0.25:
             return errors
         # So few readings can be lucky. A second set was not chosen for its luck, and a glitch is not in both.
-        again = np.maximum(gauge.read(self.rows), gauge.floor)
-        return np.where(again < errors - 0.05 * gauge.span, errors, again)
+        repeats = min(math.ceil((gauge.noise / QUIET) ** 2) or 1, MOST_REPEATS)
+        again = np.maximum(gauge.read(np.tile(self.rows, repeats)), gauge.floor).reshape(repeats, -1).mean(axis=0)
+        return np.where(again < errors - 0.05 * gauge.span, errors, again) if repeats < 3 else again

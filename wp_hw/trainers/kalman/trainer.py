@@ -100,7 +100,8 @@ class Kalman(Trainer):
         else:
             self._learn()
         self._average()
-        if self.converged or referee.behind:
+        # A table's latest position is one row's noise away from a bad one, so a good reviewed answer stands.
+        if self.converged or referee.behind or (self.setting.is_table and referee.share_left < 0.06):
             self.weights, self.error = referee.best_weights, referee.best_error
         else:
             self.weights, self.error = self.setting.weights_at(self.average), self.recent_error
