@@ -262,3 +262,64 @@ def test_truth_tables_and_text_files_need_no_heavy_import(saved):
         "print({'pandas', 'sklearn', 'scipy', 'pydantic', 'openpyxl'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, saved(text())], text=True).strip() == "set()"
+
+
+def test_classes_that_numpy_saved_are_numbers(tmp_path):
+    np.savetxt(path := tmp_path / "table.txt", np.column_stack([MASSES, [0, 1] * 4]))
+    assert load(path).classes == (0, 1)
+
+
+def test_codes_too_long_for_a_float_stay_apart(saved):
+    codes = ("10000000000000000001", "10000000000000000002")
+    assert (
+        load(saved("x,y\n" + "".join(f"0.{k},{codes[k % 2]}\n" for k in range(6))), task="classification").classes
+        == codes
+    )
+
+
+@pytest.mark.parametrize("debt", ["-$3.25", "$-3.25"])
+def test_a_sign_on_either_side_of_a_currency(saved, debt):
+    table = load(saved(text(with_masses("${}".format)).replace("$3.25", debt)))
+    assert table.features[0].values[:3].tolist() == [1250.5, -3.25, 47]
+
+
+def test_remarks_in_the_last_column_are_not_taken_for_the_target(saved):
+    remarks = ["remark", "odd", "", "late", "odd", "", "", "", ""]
+    path = saved(text([[*row, remark] for row, remark in zip(ROWS, remarks, strict=True)]))
+    with pytest.raises(UsageError, match=r"empty in most rows.*--target"):
+        load(path)
+    assert len(load(path, "remark")) == 3
+
+
+def test_a_likelier_target_than_the_last_column_is_pointed_out(saved):
+    path = saved(text(with_column("Label", [0, 1, 1, 0] * 2)))
+    assert any("--target Label" in note for note in load(path).notes)
+    assert not any("--target" in note for note in load(path, "grade").notes)
+
+
+def test_ids_by_a_run_together_name_or_by_counting_on(saved):
+    rows = "".join(f"{k * 37 % 11},{k * k},{5000 + k},{k * k + 3},{20 + k},{k % 2}\n" for k in range(12))
+    table = load(saved("x,patientid,chip,acid,Temp (C),y\n" + rows))
+    assert table.dropped == {"patientid": "IDs", "chip": "a row count"}
+
+
+@pytest.mark.parametrize(("name", "classes"), [("class", tuple(range(26))), ("rings", None)])
+def test_many_numbered_classes_are_told_by_their_name(saved, name, classes):
+    assert load(saved(f"x,{name}\n" + "".join(f"0.{k},{k % 26}\n" for k in range(78)))).classes == classes
+
+
+def test_row_names_never_shift_columns_that_are_matched_by_place(saved):
+    encoding = Encoding.fit(load((np.column_stack([MASSES, COUNTS]), GRADES)))
+    rows = [["", "mass", "count"], *([str(k), row[0], row[2]] for k, row in enumerate(BODY))]
+    for content in (text(rows), text(rows[1:])):
+        with pytest.raises(UsageError, match="matched by place"):
+            load_for(encoding, saved(content))
+    assert cells(load_for(encoding, saved(text([row[1:] for row in rows]))).features[0]) == MASSES
+
+
+def test_iris_is_scikit_learns():
+    from sklearn.datasets import load_iris
+
+    table, iris = load("iris"), load_iris()
+    assert np.array_equal([column.values for column in table.features], iris.data.T)
+    assert cells(table.targets[0]) == iris.target_names[iris.target].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wp_hw.data.limits import check_size
-from wp_hw.data.read_options import ReadOptions
+from wp_hw.data.read_options import ReadOptions, as_list
 from wp_hw.data.sheet import TEXT, Sheet, column_names
 from wp_hw.data.table import listed
 from wp_hw.errors import UsageError
@@ -94,8 +94,9 @@ def npz_sheet(path: Path, options: ReadOptions) -> tuple[Sheet, bool]:
         reason = "it holds pickled objects, or is no NumPy file" if "pickle" in str(error) else error
         raise UsageError(f"{path} cannot be read: {reason}. Save plain arrays with numpy.savez.") from None
     arrays = {name: array for name, array in arrays.items() if np.ndim(array)}
-    by_name = isinstance(options.target, str) and options.target in arrays
-    target = str(options.target) if by_name else next((n for n in arrays if n.lower() in _TARGET_NAMES), None)
+    asked = as_list(options.target)
+    by_name = len(asked) == 1 and asked[0] in arrays
+    target = asked[0] if by_name else next((n for n in arrays if n.lower() in _TARGET_NAMES), None)
     if target is None and sorted(array.ndim > 1 for array in arrays.values()) == [False, True]:
         target = min(arrays, key=lambda name: arrays[name].ndim)
     others = [name for name in arrays if name != target]

@@ -1,6 +1,7 @@
 """Tasks that need no file."""
 
 from collections.abc import Callable
+from importlib.metadata import distribution
 from itertools import product
 
 import numpy as np
@@ -28,12 +29,12 @@ def _circle() -> Table:
 
 
 def _iris() -> Table:
-    from sklearn.datasets import load_iris
-
-    iris = load_iris()
+    """From scikit-learn's file: importing the package for it would take longer than the training."""
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/iris.csv")
+    *measures, places = np.loadtxt(str(path), delimiter=",", skiprows=1, unpack=True)
     names = ("sepal_length", "sepal_width", "petal_length", "petal_width")
-    species = Column("species", iris.target.astype(np.float64), tuple(iris.target_names.tolist()))
-    return Table(tuple(map(Column, names, iris.data.T)), (species,), "iris")
+    species = Column("species", places, ("setosa", "versicolor", "virginica"))
+    return Table(tuple(map(Column, names, measures)), (species,), "iris")
 
 
 BUILT_IN: dict[str, Callable[[], Table]] = {

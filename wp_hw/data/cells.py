@@ -115,7 +115,8 @@ class Cells:
     def categories(self, match_case: bool = False) -> Column:
         """Spellings that differ only in case or spacing are one category, under the commonest of them."""
         numbers = {text: parse_number(text, self.sheet.decimal) for text in self.counts}
-        values = {text: n.value for text, n in numbers.items() if n and not n.unit and len(text) < 16}
+        # Longer codes than a float holds stay text.
+        values = {text: n.value for text, n in numbers.items() if n and not n.unit and abs(n.value) < 1e15}
         groups: dict[Label, list[str]] = {}
         for text, _ in self.counts.most_common():
             if len(values) == len(numbers):

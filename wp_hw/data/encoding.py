@@ -8,6 +8,7 @@ import numpy as np
 
 from wp_hw.arrays import Floats, Ints
 from wp_hw.data.limits import MAX_INPUT_VALUES
+from wp_hw.data.sheet import unnamed
 from wp_hw.data.table import Column, Label, Table
 from wp_hw.dataset import Dataset
 from wp_hw.errors import UsageError
@@ -219,6 +220,29 @@ class Encoding:
             )
         except (KeyError, TypeError) as error:
             raise UsageError(f"the saved encoding is damaged: {error!r}") from None
+
+
+class Unscaled(Encoding):
+    """For a device that was trained on a `Dataset`: columns are in the device's own units, and go to it as they are."""
+
+    @classmethod
+    def of(cls, n_inputs: int, n_outputs: int) -> "Unscaled":
+        return cls(
+            tuple(NumberInput(unnamed(k), 0.0, 1.0, 0.0) for k in range(n_inputs)),
+            quantities=tuple(Quantity(unnamed(n_inputs + k), 0.0, 1.0) for k in range(n_outputs)),
+        )
+
+    def inputs(self, table: Table, spec: Spec) -> Floats:
+        inputs = np.column_stack([column.values for column in table.features])
+        if (gaps := np.isnan(inputs).any(axis=1)).any():
+            raise UsageError(f"row {gaps.argmax() + 1} of {table.source} has a missing cell, and training had none")
+        return inputs
+
+    def targets(self, table: Table, spec: Spec) -> Floats:
+        return np.column_stack([column.values for column in table.targets])
+
+    def decode(self, outputs: Floats, spec: Spec) -> Floats:
+        return outputs
 
 
 def _signals_for(n_categories: int) -> int:

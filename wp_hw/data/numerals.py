@@ -14,7 +14,7 @@ _MISSING_NUMBERS = frozenset(("", "?", "na", "n/a", "n.a.", "nan", "null", "none
 _SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 _NUMBER = {
     point: re.compile(
-        r"(?P<sign>[-+]?)(?P<currency>[$\u20ac\u00a3\u00a5]?)"
+        r"(?P<prefix>[-+]?[$\u20ac\u00a3\u00a5]?|[$\u20ac\u00a3\u00a5]-)"
         rf"(?P<digits>(?:[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
         r"(?P<exponent>[eE][-+]?\d+)? ?(?P<unit>(?:[^\W\d_]|[%\u00b0$\u20ac\u00a3])[^\s\d]{0,7}[23]?)?"
     )
@@ -38,8 +38,9 @@ def parse_number(cell: str, decimal: str) -> Number | None:
     match = _NUMBER[decimal].fullmatch(normalize("NFKC", cell).strip().replace("\u2212", "-"))
     if match is None:
         return None
-    sign, currency, digits, exponent, unit = match.groups("")
-    return Number(float(sign + digits.translate(_PLAIN[decimal]) + exponent), currency + unit)
+    prefix, digits, exponent, unit = match.groups("")
+    size = float(digits.translate(_PLAIN[decimal]) + exponent)
+    return Number(-size if "-" in prefix else size, prefix.strip("-+") + unit)
 
 
 def decimal_mark(cells: Iterable[str], source: str, *, points_may_group: bool) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 from wp_hw.arrays import Floats
 from wp_hw.data.cells import Cells
 from wp_hw.data.encoding import CategoryInput, Encoding
+from wp_hw.data.limits import MAX_CATEGORIES
 from wp_hw.data.read_options import ReadOptions
-from wp_hw.data.sheet import Sheet, unnamed
+from wp_hw.data.sheet import Sheet, name_key, unnamed
 from wp_hw.data.table import Column, Label, Table, label_key, listed
 from wp_hw.errors import UsageError
 
@@ -18,9 +19,20 @@ MOST_NUMBERED_CLASSES = 20
 _ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "rowid", "rowname", "rownames", "unnamed"}
 # These also name measurements, so they count only where nearly every row differs.
 _NUMBERING_WORDS = {
-    *("#", "no", "nr", "num", "number", "index", "idx", "serial", "key", "code"),
+    *("#", "no", "nr", "num", "number", "index", "idx", "serial", "sn", "key", "code"),
     *("row", "sample", "subject", "patient", "case", "record"),
 }
+# A final "id" alone would also take in acid, grid and humid.
+_RUN_TOGETHER_ID = re.compile(
+    r"(user|customer|client|patient|subject|sample|record|case|item|part|device|chip|die|wafer|lot|run|test)(id|no)"
+)
+# What a lab steps through one by one is no row count.
+_SWEPT_WORDS = {
+    *("x", "input", "dac", "temp", "temperature", "wavelength", "freq", "frequency", "voltage", "angle", "position"),
+    *("nm", "mm", "hz", "khz", "mhz", "mv", "ma", "deg", "db", "dbm"),
+}
+_CLASS_NAMES = {"class", "label", "category", "species"}
+_TARGET_NAMES = {*_CLASS_NAMES, "target", "y", "outcome", "diagnosis", "result", "response"}
 _DATE = re.compile(r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?[ -][^\W\d]{3,9}[ -]\d{2,4})([ T].*)?|\d\d?:\d\d(:[\d.]+)?")
 
 
@@ -61,6 +73,8 @@ def training_table(sheet: Sheet, options: ReadOptions) -> Table:
         reasons = listed(f"{name} ({reason})" for name, reason in dropped.items())
         raise UsageError(f"{sheet.source} has no column to learn from: {reasons}. --keep uses one all the same.")
     notes = [*sheet.notes, *_doubts(features)]
+    if options.target is None and not sheet.targets:
+        notes += _doubts_of_last_column(targets[0], features)
     if set(dropped.values()) - {"as asked", "empty"}:
         notes.append("--keep COLUMN uses a dropped column all the same")
     return Table(tuple(features), tuple(targets), sheet.source, dropped, tuple(notes))
@@ -76,6 +90,17 @@ def _doubts(features: list[Column]) -> Iterator[str]:
         yield f"used as numbers, but may be a spreadsheet's dates (--drop leaves them out): {listed(days)}"
 
 
+def _doubts_of_last_column(target: Column, features: list[Column]) -> Iterator[str]:
+    if name_key(target.name) in _TARGET_NAMES:
+        return
+    # Beside an x, a y is as likely a coordinate.
+    named = {name_key(column.name): column.name for column in features}
+    if rivals := [name for key, name in named.items() if key in _TARGET_NAMES and not (key == "y" and "x" in named)]:
+        yield f"the target is the last column, and {rivals[0]!r} a feature. To learn that one: --target {rivals[0]}"
+    elif target.categories is None:
+        yield "the target is the last column (--target names another)"
+
+
 def _target(sheet: Sheet, index: int, options: ReadOptions, several: bool, categorical: bool) -> Column:
     cells, task = Cells(sheet, index, options.missing_texts), options.task
     guessed = options.target is None and not sheet.targets
@@ -84,21 +109,19 @@ def _target(sheet: Sheet, index: int, options: ReadOptions, several: bool, categ
         raise UsageError("classes come from one column; several targets can only be quantities")
     if not cells.counts:
         raise UsageError(f"{what} is empty. Name another column with --target.")
-    if (
-        guessed
-        and task is None
-        and (reason := _why_not(cells, alone=False)) not in (None, "a row count", "many values")
-    ):
-        raise UsageError(f"{what} looks like {reason}. Name the column to learn with --target.")
+    if guessed and task is None:
+        if (reason := _why_not(cells, alone=False)) not in (None, "a row count", "many values"):
+            raise UsageError(f"{what} looks like {reason}. Name the column to learn with --target.")
+        if 2 * cells.counts.total() < len(sheet.lines):
+            raise UsageError(f"{what} is empty in most rows. Name the column to learn with --target.")
     if task == "regression" or several:
         return cells.numbers()
     if task is None and not categorical and cells.has_numbers:
         column = cells.numbers(" If these are classes, give --task classification.")
         values = column.values[~np.isnan(column.values)]
         distinct = len(np.unique(values))
-        if distinct > 2 and not (_is_whole(values) and distinct <= min(MOST_NUMBERED_CLASSES, len(values) / 2)):
-            if guessed:
-                sheet.notes.append("the target is the last column (--target names another)")
+        most = MAX_CATEGORIES if name_key(cells.name) in _CLASS_NAMES else MOST_NUMBERED_CLASSES
+        if distinct > 2 and not (_is_whole(values) and distinct <= min(most, len(values) / 2)):
             if _is_whole(values):
                 sheet.notes.append("if the target's numbers stand for classes, give --task classification")
             return column
@@ -122,7 +145,7 @@ def _why_not(cells: Cells, alone: bool) -> str | None:
         return None
     words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.name).lower()) or [""]
     nameless_first = cells.index == 0 and cells.name == unnamed(0)
-    called_id = bool(_ID_WORDS & {words[0], words[-1]})
+    called_id = bool(_ID_WORDS & {words[0], words[-1]} or _RUN_TOGETHER_ID.fullmatch(words[-1]))
     if not cells.has_numbers:
         return "IDs" if called_id and cells.counts else _why_not_text(cells)
     try:
@@ -139,13 +162,13 @@ def _why_not(cells: Cells, alone: bool) -> str | None:
     if nameless_first and sheet.has_header:
         return "row names"
     distinct = len(np.unique(values))
-    if alone or distinct < max(4, 0.9 * len(values)):
+    if alone or _SWEPT_WORDS.intersection(words) or distinct < max(4, 0.9 * len(values)):
         return None
     if words[-1] in _NUMBERING_WORDS or (nameless_first and distinct >= 20 and values.min() >= 1000):
         return "IDs"
-    no_accident = distinct >= 10 or (np.diff(values) == 1).all()
-    counts_rows = no_accident and distinct == len(values) == values.max() - values.min() + 1
-    return "a row count" if counts_rows and (cells.index == 0 or values.min() in (0, 1)) else None
+    gapless, in_order = distinct == len(values) == np.ptp(values) + 1, (np.diff(values) == 1).all()
+    signs = [distinct >= 10, in_order, cells.index == 0 or values.min() in (0, 1)]
+    return "a row count" if gapless and sum(map(bool, signs)) >= 2 else None
 
 
 def _why_not_text(cells: Cells) -> str | None:
@@ -201,6 +224,7 @@ def _match(sheet: Sheet, names: Sequence[str], target_names: Sequence[str]) -> t
         if len(sheet.names) - len(sheet.targets) == len(names):
             return list(range(len(names))), list(sheet.targets)
         if not had_header:
+            _check_no_column_was_added(sheet, [*names, *target_names])
             sheet = Sheet(sheet.source, [unnamed(k) for k in range(len(sheet.names))], sheet.columns, sheet.lines)
     places, target_places = sheet.locate(names), list(sheet.targets) or sheet.locate(target_names)
     found = [index for index in places if index is not None]
@@ -211,3 +235,14 @@ def _match(sheet: Sheet, names: Sequence[str], target_names: Sequence[str]) -> t
             f"Give a header with those names, or just the {len(names)} features in their order."
         )
     return found, [] if None in target_places else [index for index in target_places if index is not None]
+
+
+def _check_no_column_was_added(sheet: Sheet, trained: Sequence[str]) -> None:
+    """Columns that had no names are matched by place, and IDs in front would shift every one."""
+    places = [int(match[1]) for name in trained if (match := re.fullmatch(r"column (\d+)", name))]
+    laid_out_alike = not sheet.has_header and len(sheet.names) == max(places) and len(places) == len(trained)
+    if 1 in places and not laid_out_alike and (reason := _why_not(Cells(sheet, 0, ()), alone=False)):
+        raise UsageError(
+            f"{sheet.source}: training's columns had no names, so these are matched by place, but the first "
+            f"looks like {reason}. Give just the features, in their order."
+        )
