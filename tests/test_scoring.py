@@ -85,3 +85,30 @@ def test_cross_validated_regression():
     result = scoring.cross_validate(wp_hw.Simulator((2, 2, 1)), table, 3, epochs=300)
     assert result.r2 > 0.9
     assert result.r2 == pytest.approx(1 - result.rmse**2 / table.targets[0].values.var())
+
+
+@pytest.mark.parametrize("targets", [POINTS[:, 0], POINTS])
+@pytest.mark.parametrize("shape", [np.sqrt, np.log1p, np.square])
+def test_a_quantity_is_found_from_an_error_that_is_no_square(shape, targets):
+    class Bent(NumpyRig):
+        def read_error(self, inputs, targets):
+            return shape(super().read_error(inputs, targets))
+
+    table = from_arrays(POINTS, targets)
+    encoding = Encoding.fit(table)
+    blind, seeing = (scoring.predict(holding_weights(kind, encoding), encoding, table) for kind in (Bent, OutputRig))
+    np.testing.assert_allclose(blind.outputs, seeing.outputs, atol=2e-3)
+
+
+def test_noise_is_not_taken_for_another_kind_of_error():
+    rng = np.random.default_rng(0)
+
+    class Noisy(NumpyRig):
+        def read_error(self, inputs, targets):
+            return super().read_error(inputs, targets) + rng.normal(0, 0.02)
+
+    table = from_arrays(POINTS, POINTS[:, 0])
+    encoding = Encoding.fit(table)
+    blind, seeing = (scoring.predict(holding_weights(kind, encoding), encoding, table) for kind in (Noisy, OutputRig))
+    assert blind.presentations == 30 * 5
+    np.testing.assert_allclose(blind.outputs, seeing.outputs, atol=0.06)

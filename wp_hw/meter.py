@@ -83,7 +83,7 @@ class Meter(Stateful):
             self._spend(len(inputs))
             return as_readings([self._network.read_error(inputs, targets)])
 
-        return float(self._checked(read)[0])
+        return float(checked(read, self.cost)[0])
 
     def errors(self, rows: Ints | None = None) -> Floats:
         """Each row's error: shape (rows,)."""
@@ -94,7 +94,7 @@ class Meter(Stateful):
             self._spend(len(inputs))
             return self._network.read_errors(inputs, targets)
 
-        return self._checked(read)
+        return checked(read, self.cost)
 
     def probe(self, indices: Ints, deltas: Floats, rows: Ints | None = None) -> Floats:
         """The rows' mean error with each weight moved in turn: shape (probes,). See `Grid.nudge`."""
@@ -115,7 +115,7 @@ class Meter(Stateful):
             self._spend(len(sets) * len(inputs), ends + _changes(sets[1:], sets[:-1]))
             return self._network.trial(sets, inputs, targets)
 
-        return self._checked(read)
+        return checked(read, self.cost)
 
     def leave(self, weights: Floats) -> None:
         """For the loop: put the final weights on the device, with the writes that were kept back for it."""
@@ -145,7 +145,7 @@ class Meter(Stateful):
             self._spend(len(moves) * len(inputs), 2 * int(np.count_nonzero(moves)))
             return probe(indices[which], moves, inputs, targets)
 
-        return self._checked(read)
+        return checked(read, self.cost)
 
     def _patterns(self, rows: Ints | None) -> tuple[Floats, Floats]:
         if rows is None:
@@ -178,25 +178,26 @@ class Meter(Stateful):
             self._network.write_weights(self.weights)
         self._written, self._in_step_with = self.weights, self._network.held_weights
 
-    def _checked(self, read: Callable[[Ints | slice], Floats]) -> Floats:
-        """All readings, with the bad ones read again at the usual cost."""
-        values = np.asarray(read(slice(None)), dtype=np.float64)
-        for rereads_left in range(REREADS, -1, -1):
-            usable = np.abs(values) < OVERLOAD
-            if usable.all():
-                return values
-            if rereads_left:
-                again = np.flatnonzero(~usable.reshape(len(values), -1).all(axis=1))
-                fresh = read(again)
-                self.cost.rereads += len(again)
-                values = values.copy()
-                values[again] = np.where(usable[again], values[again], fresh)
-        bad = values[~usable][0]
-        cause = "NaN" if np.isnan(bad) else f"{bad:g}, an overload,"
-        raise DeviceError(
-            f"the device returned {cause} {REREADS + 1} times in a row for one reading. "
-            "Check its power, connections and ranges, and that read_error returns a number."
-        )
+
+def checked(read: Callable[[Ints | slice], Floats], cost: Cost) -> Floats:
+    """All of `read`'s readings. It is asked again for the bad ones, and counts their presentations as usual."""
+    values = np.asarray(read(slice(None)), dtype=np.float64)
+    for rereads_left in range(REREADS, -1, -1):
+        usable = np.abs(values) < OVERLOAD
+        if usable.all():
+            return values
+        if rereads_left:
+            again = np.flatnonzero(~usable.reshape(len(values), -1).all(axis=1))
+            fresh = read(again)
+            cost.rereads += len(again)
+            values = values.copy()
+            values[again] = np.where(usable[again], values[again], fresh)
+    bad = values[~usable][0]
+    cause = "NaN" if np.isnan(bad) else f"{bad:g}, an overload,"
+    raise DeviceError(
+        f"the device returned {cause} {REREADS + 1} times in a row for one reading. "
+        "Check its power, connections and ranges, and that read_error returns a number."
+    )
 
 
 def _changes(before: Floats, after: Floats) -> int:

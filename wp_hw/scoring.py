@@ -11,9 +11,11 @@ from wp_hw import training
 from wp_hw.arrays import Floats, Ints, as_floats
 from wp_hw.data import Encoding, Table, split_folds
 from wp_hw.errors import DeviceError, UsageError
-from wp_hw.meter import OVERLOAD, REREADS
+from wp_hw.meter import Cost, checked
 from wp_hw.network import BlackBoxNetwork
 from wp_hw.result import Result
+
+_HALVINGS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ def predict(network: BlackBoxNetwork, encoding: Encoding, table: Table) -> Predi
     else:
         outputs = reader.outputs_from_errors(encoding.n_outputs)
     decoded = encoding.decode(outputs, spec)
-    return Predictions(encoding.labels(decoded), decoded, outputs, reader.presentations)
+    return Predictions(encoding.labels(decoded), decoded, outputs, reader.cost.presentations)
 
 
 def score(network: BlackBoxNetwork, encoding: Encoding, table: Table) -> Score:
@@ -98,13 +100,15 @@ class _Reader:
 
     def __init__(self, network: BlackBoxNetwork, inputs: Floats) -> None:
         self.network, self.inputs = network, inputs
-        self.presentations = 0
+        self.cost = Cost()
 
     def outputs(self, n_outputs: int) -> Floats:
-        return self._read(self.network.read_outputs, n_outputs)
+        return self._read(lambda rows: self.network.read_outputs(self.inputs[rows]), n_outputs)
 
-    def errors(self, target: Floats) -> Floats:
-        return self._read(lambda inputs: self.network.read_errors(inputs, np.tile(target, (len(inputs), 1))), 1)[:, 0]
+    def errors(self, targets: Floats) -> Floats:
+        """Against one target for all rows, or one for each."""
+        each = np.broadcast_to(targets, (len(self.inputs), targets.shape[-1]))
+        return self._read(lambda rows: self.network.read_errors(self.inputs[rows], each[rows]), 1)[:, 0]
 
     def preferences(self, class_targets: Floats) -> Floats:
         """Outputs that decode to the class whose target gives the lowest error."""
@@ -115,28 +119,43 @@ class _Reader:
     def outputs_from_errors(self, n_outputs: int) -> Floats:
         """A squared error is a parabola in each target, whatever its gain and floor, and lowest at the output."""
         low, high = self.network.spec.output_range
-        middle, reach = np.full(n_outputs, (low + high) / 2), 0.45 * (high - low)
-        below, above = (
-            np.column_stack([self.errors(middle + side * reach * axis) for axis in np.eye(n_outputs)])
-            for side in (-1, 1)
-        )
-        curvature = np.median(below + above - 2 * self.errors(middle)[:, None], axis=0)
-        if (curvature <= 0).any():
-            raise DeviceError("this device's error is no squared error, so predicting a quantity needs read_outputs")
-        return middle + reach * (below - above) / (2 * curvature)
+        middle, reach, axes = np.full(n_outputs, (low + high) / 2), 0.45 * (high - low), np.eye(n_outputs)
 
-    def _read(self, read: Callable[[Floats], Floats], width: int) -> Floats:
-        values, pending = np.empty((len(self.inputs), width)), np.arange(len(self.inputs))
-        for _ in range(REREADS + 1):
-            fresh = as_floats(read(self.inputs[pending]), "a device's readings")
-            if fresh.size != len(pending) * width:
-                raise DeviceError(f"the device gave shape {fresh.shape} where {(len(pending), width)} was expected")
-            self.presentations += len(pending)
-            values[pending] = fresh.reshape(len(pending), width)
-            pending = pending[~(np.abs(values[pending]) < OVERLOAD).all(axis=1)]
-            if not len(pending):
-                return values
-        raise DeviceError(f"the device returned NaN or an overload {REREADS + 1} times for row {pending[0] + 1}")
+        def sides() -> list[Floats]:
+            return [np.column_stack([self.errors(middle + side * reach * axis) for axis in axes]) for side in (-1, 1)]
+
+        (below, above), centre = sides(), self.errors(middle)[:, None]
+        curvatures = below + above - 2 * centre
+        curvature = np.median(curvatures, axis=0)
+        unevenness = np.abs(curvatures - curvature).mean()
+        is_parabola = (curvature > 0).all()
+        if is_parabola and unevenness > 0.02 * curvature.min():
+            # Noise makes the curvature uneven too, but then a second reading differs as much.
+            is_parabola = unevenness < 2 * np.abs(sum(sides()) - below - above).mean()
+        if is_parabola:
+            return middle + reach * (below - above) / (2 * curvature)
+        return np.column_stack([self._bisected(middle, axis) for axis in axes])
+
+    def _bisected(self, middle: Floats, axis: Floats) -> Floats:
+        """For any error that grows with distance: of two targets, the output is nearer the one with less error."""
+        low, high = self.network.spec.output_range
+        outputs = np.full((len(self.inputs), 1), (low + high) / 2)
+        for halving in range(_HALVINGS):
+            apart = np.minimum(outputs - low, high - outputs)
+            below, above = (self.errors(np.where(axis, outputs + side * apart, middle)) for side in (-1, 1))
+            outputs = outputs + np.sign(below - above)[:, None] * (high - low) / 2 ** (halving + 2)
+        return outputs[:, 0]
+
+    def _read(self, read: Callable[[Ints], Floats], width: int) -> Floats:
+        def counted(which: Ints | slice) -> Floats:
+            rows = np.arange(len(self.inputs))[which]  # these pick copies, which a rig is free to edit
+            values, shape = as_floats(read(rows), "a device's readings"), (len(rows), width)
+            if values.size != shape[0] * width:
+                raise DeviceError(f"the device gave shape {values.shape} where {shape} was expected")
+            self.cost.presentations += shape[0]
+            return values.reshape(shape)
+
+        return checked(counted, self.cost)
 
 
 @dataclass(frozen=True, eq=False)
