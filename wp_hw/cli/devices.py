@@ -17,6 +17,8 @@ from wp_hw.runs.reading import Run
 from wp_hw.runs.record import Command, Device, Record
 from wp_hw.sizing import default_hidden
 
+_EMULATORS = {"Simulator": "simulator", "AnalogChip": "analog"}
+
 
 def layers_text(layers: Sequence[int] | None) -> str:
     return "wiring unknown" if layers is None else "-".join(map(str, layers))
@@ -71,17 +73,24 @@ def _check_fit(network: BlackBoxNetwork, encoding: Encoding, hidden: Sequence[in
 
 def asked_of(record: Record, backend: str | None, assignments: Sequence[str] | None) -> Command:
     """The command that began a run, with a later `--backend` and `--set`."""
-    if record.command is None:
-        raise UsageError(
-            "this run was made from Python, so its folder names no data file and no backend. "
-            "Use wp_hw.resume(network, data, folder) and wp_hw.Run(folder).weights."
-        )
-    options = record.command.backend_options
+    command = record.command or _as_if_typed(record, backend)
+    options = command.backend_options
     if backend is not None:
         known = find_backend(backend).option_names
         options = {name: value for name, value in options.items() if name in known}
     changes = {name.removeprefix("backend."): value for name, value in parse_set(assignments).items()}
-    return replace(record.command, backend=backend or record.command.backend, backend_options=options | changes)
+    return replace(command, backend=backend or command.backend, backend_options=options | changes)
+
+
+def _as_if_typed(record: Record, backend: str | None) -> Command:
+    """For a run made from Python. An emulator's identity holds its settings, so it can be built again."""
+    identity = record.device.identity if record.device else {}
+    emulator = _EMULATORS.get(identity.get("backend", ""))
+    if not (name := emulator or backend):
+        raise UsageError("this run was made from Python, so its folder names no backend. Give one with --backend.")
+    known = find_backend(emulator).option_names if emulator else ()
+    options = {option: value for option, value in identity.items() if option in known}
+    return Command(data="", read_options={}, backend=name, backend_options=options, hidden=None, folds=None)
 
 
 @contextmanager
@@ -89,7 +98,8 @@ def holding_weights(run: Run, command: Command) -> Iterator[BlackBoxNetwork]:
     """The backend with a run's weights loaded."""
     trained_on, weights = run.device, run.weights
     layers = None if trained_on.layers is None else tuple(trained_on.layers)
-    with opened(find_backend(command.backend), layers, run.settings.seed, command.backend_options) as network:
+    seed = run.settings.seed if run.record.command else trained_on.identity.get("seed", run.settings.seed)
+    with opened(find_backend(command.backend), layers, seed, command.backend_options) as network:
         spec = network.spec
         if spec.n_weights != len(weights) or (layers and spec.layers and layers != spec.layers):
             raise UsageError(

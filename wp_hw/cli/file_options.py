@@ -16,7 +16,7 @@ def _option(kind: Any, flag: str, metavar: str | None, text: str, **limits: Any)
 
 
 COLUMNS = {
-    "target": _option(str, "--target", "COLUMN", "The column to learn: a name, or a number from 1. Default: last."),
+    "target": _option(list[str], "--target", "COLUMN", "What to learn: a name, or a number from 1. Default: the last."),
     "task": _option(str, "--task", "KIND", "classification or regression, if the target leaves doubt."),
     "keep": _option(list[str], "--keep", "COLUMNS", "Use as features, although they look like IDs."),
     "drop": _option(list[str], "--drop", "COLUMNS", "Leave these columns out."),

@@ -140,7 +140,9 @@ def _saying_how_to_go_on(recorder: Recorder) -> Iterator[None]:
         print(f"\nStopped. {go_on}", file=sys.stderr)
         raise
     except Exception as error:
-        if getattr(error, "result", None) is not None:
+        # Scoring and closing can fail too, after the training has been saved.
+        trained = not isinstance(error, UsageError) and (recorder.folder / files.WEIGHTS).exists()
+        if trained or getattr(error, "result", None) is not None:
             error.add_note(go_on)
         raise
 

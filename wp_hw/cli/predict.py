@@ -28,7 +28,7 @@ def command(
     from wp_hw import scoring
     from wp_hw.cli.devices import asked_of, holding_weights
     from wp_hw.cli.job import locate
-    from wp_hw.data import load_for
+    from wp_hw.data import BUILT_IN, load_for
     from wp_hw.errors import UsageError
     from wp_hw.runs import files
     from wp_hw.runs.export import predictions_csv
@@ -44,6 +44,10 @@ def command(
         # What stood for a missing cell in training still does. The layout of one file says nothing of another's.
         inherited = file.CELLS | file.LAYOUT if locate(data) == asked.data else file.CELLS
         earlier = {name: value for name, value in asked.read_options.items() if name in inherited}
+        if run.record.command is None:
+            if data in BUILT_IN:
+                raise UsageError(f"this run was made from Python: give a file in the device's own units, not {data}")
+            earlier = {"task": "regression"}  # one-hot targets stay numbers
         table = load_for(run.encoding, data, **earlier | read_options)
         print(*table.summary.lines(), sep="\n")
         with holding_weights(run, asked) as network:

@@ -22,9 +22,15 @@ def command(
 
     from wp_hw.cli.devices import asked_of
     from wp_hw.cli.job import carry_out, locate
+    from wp_hw.errors import UsageError
     from wp_hw.runs.recorder import Recorder
 
     with Recorder.reopen(folder) as recorder:
+        if recorder.record.command is None:
+            raise UsageError(
+                "this run was made from Python, so its folder names no data file. "
+                "Go on with wp_hw.resume(network, data, folder)."
+            )
         with shared.stdout_kept_clean(as_json):
             asked = asked_of(recorder.record, backend, assignments)
         recorder.change_budgets(epochs=epochs, max_writes=max_writes, max_seconds=max_seconds)

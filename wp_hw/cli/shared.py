@@ -1,9 +1,11 @@
 """Options that several commands take, and their parsing."""
 
 import ast
+import os
+import re
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,9 +52,33 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 
 
-def stdout_kept_clean(wanted: bool = True) -> AbstractContextManager[object]:
-    """Sends what is printed meanwhile to stderr: a rig's own prints must not land among the JSON or the labels."""
-    return redirect_stdout(sys.stderr) if wanted else nullcontext()
+@contextmanager
+def stdout_kept_clean(wanted: bool = True) -> Iterator[None]:
+    """Sends what is printed meanwhile to stderr, so that it does not land among the JSON or the labels.
+
+    That includes what a rig's C libraries and child processes print.
+    """
+    if not wanted:
+        yield
+        return
+
+    import ctypes
+
+    sys.stdout.flush()
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
+def folder_name(data: str) -> str:
+    return re.sub(r"[^\w-]+", "_", Path(data).stem)[:40]
 
 
 def parse_hidden(text: str | None) -> tuple[int, ...] | None:
@@ -95,7 +121,7 @@ def route_set(assignments: Sequence[str] | None, method: str, backend: str) -> t
     """The `--set` values as (the method's options, the backend's). `method.NAME` or `backend.NAME` picks one."""
     from wp_hw.backends.registry import find_backend
 
-    method_names = _method_option_names(method) if assignments else []
+    method_names = method_option_names(method) if assignments else []
     known = {"method": method_names, "backend": list(find_backend(backend).option_names) if assignments else []}
     routed: dict[str, dict[str, Any]] = {"method": {}, "backend": {}}
     for full_name, value in parse_set(assignments).items():
@@ -113,7 +139,7 @@ def route_set(assignments: Sequence[str] | None, method: str, backend: str) -> t
     return routed["method"], routed["backend"]
 
 
-def _method_option_names(method: str) -> list[str]:
+def method_option_names(method: str) -> list[str]:
     """Those of the rule that the method stands for on an ordinary network, since no device is open yet."""
     import numpy as np
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -101,11 +100,9 @@ def _parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
 
 def _full_name(name: str, method: str) -> str:
     """A name that only the method has needs no `method.` before it."""
-    from wp_hw.options import option_names
     from wp_hw.sweeps.plan import METHOD_PREFIX, SETTING_NAMES
-    from wp_hw.trainers import trainer_class
 
-    if name not in SETTING_NAMES and name in option_names(trainer_class(method).Options):
+    if name not in SETTING_NAMES and name in shared.method_option_names(method):
         return METHOD_PREFIX + name
     return name.removeprefix("backend.")
 
@@ -133,7 +130,7 @@ def _default_folder(data: str, identity: list[Any]) -> Path:
     from importlib.metadata import version
 
     digest = sha256(json.dumps([version("wp_hw"), identity], sort_keys=True, default=str).encode()).hexdigest()
-    return Path("sweeps", re.sub(r"[^\w-]+", "_", Path(data).stem)[:40] + "-" + digest[:8])
+    return Path("sweeps", f"{shared.folder_name(data)}-{digest[:8]}")
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """`wp-hw train`."""
 
-import re
 import time
 from contextlib import suppress
 from itertools import count
@@ -96,7 +95,7 @@ def command(
 
 
 def _new_folder(data: str) -> Path:
-    name = time.strftime("%Y%m%d-%H%M%S-") + re.sub(r"[^\w-]+", "_", Path(data).stem)[:40]
+    name = time.strftime("%Y%m%d-%H%M%S-") + shared.folder_name(data)
     for attempt in count(1):
         folder = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
         folder.parent.mkdir(exist_ok=True)

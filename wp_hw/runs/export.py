@@ -15,6 +15,7 @@ from wp_hw.arrays import Floats
 from wp_hw.runs.files import reading
 from wp_hw.runs.record import Device
 
+_WEIGHT_COLUMNS = "index,layer,neuron,input,weight,code"
 _FORMULA = re.compile(r"(?![-+]?[\d.]*\Z)\s*[-+=@]|[\t\r]")
 
 
@@ -34,7 +35,13 @@ def weights_csv(weights: Floats, device: Device) -> str:
     ] or [",,"] * len(weights)
     rows = enumerate(zip(places, weights.tolist(), device_codes(weights, device), strict=True))
     lines = (f"{index},{place},{weight!r},{'' if code is None else code}\n" for index, (place, weight, code) in rows)
-    return "index,layer,neuron,input,weight,code\n" + "".join(lines)
+    return _WEIGHT_COLUMNS + "\n" + "".join(lines)
+
+
+def holds_weights(path: Path) -> bool:
+    """Whether a file is empty or an earlier export, so that replacing it loses no data."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(len(_WEIGHT_COLUMNS)) in ("", _WEIGHT_COLUMNS)
 
 
 def read_weights_csv(path: Path) -> Floats:

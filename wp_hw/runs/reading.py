@@ -12,7 +12,7 @@ import numpy as np
 from wp_hw.arrays import Floats
 from wp_hw.errors import UsageError
 from wp_hw.result import Result
-from wp_hw.runs.export import read_weights_csv, weights_csv, weights_header
+from wp_hw.runs.export import holds_weights, read_weights_csv, weights_csv, weights_header
 from wp_hw.runs.files import HISTORY, RESULT, WEIGHTS, reading, write_text
 from wp_hw.runs.record import Device, Record, build
 
@@ -71,17 +71,21 @@ class Run:
 
     @cached_property
     def encoding(self) -> "Encoding":
-        """How `wp-hw train` turned the table's columns into the device's inputs and targets."""
-        from wp_hw.data import Encoding
+        """How a table's columns become the device's inputs and targets. From Python they went as they were."""
+        from wp_hw.data.encoding import Encoding, Unscaled
 
-        if self.record.source is None:
-            remedy = f" Go on with: wp-hw resume {self.folder}" if self.record.command else ""
-            raise UsageError(f"the run in {self.folder} has not read a table, so it has no encoding.{remedy}")
-        return Encoding.from_json(self.record.source.encoding)
+        source, patterns = self.record.source, self.record.patterns
+        if source is not None:
+            return Encoding.from_json(source.encoding)
+        if patterns is None:
+            raise UsageError(f"the run in {self.folder} has not read its data. Go on with: wp-hw resume {self.folder}")
+        return Unscaled.of(patterns.inputs, patterns.outputs)
 
     def export(self, path: str | PathLike[str]) -> None:
         """Write the weights and their device codes to a `.csv` file or a C header, `.h`."""
         formats = {".csv": weights_csv, ".h": weights_header}
         if (suffix := Path(path).suffix.lower()) not in formats:
             raise UsageError(f"weights are exported to a .csv or a .h file, not to {path}")
+        if suffix == ".csv" and Path(path).exists() and not holds_weights(Path(path)):
+            raise UsageError(f"{path} holds something other than weights, and is not overwritten. Name a new file.")
         write_text(Path(path), formats[suffix](self.weights, self.device))
