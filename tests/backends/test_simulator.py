@@ -180,6 +180,20 @@ def test_threads_survive_a_fork_and_callers_in_threads(monkeypatch):
     assert len({result.tobytes() for result in results}) == 1
 
 
+def test_a_thread_that_outlives_the_main_one_can_still_read():
+    program = """
+import threading, numpy as np, wp_hw
+network = wp_hw.Simulator((20, 6, 1))
+network.write_weights(np.zeros(133))
+def read():
+    threading.main_thread().join()
+    print(network.read_error(np.ones((50_000, 20)), np.ones((50_000, 1))))
+threading.Thread(target=read).start()
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"NUMBA_NUM_THREADS": "2"})
+    assert float(printed) == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize("kind", [wp_hw.Simulator, wp_hw.AnalogChip])
 def test_a_copy_goes_on_alike(kind):
     network = kind((2, 3, 1))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -29,5 +30,8 @@ def all_in_threads(work: Callable[[T], bool], shares: Sequence[T]) -> bool:
     def drain() -> bool:
         return all(map(work, queue))
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(thread_count(), len(shares)) - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # pools close when the main thread ends, and another may still be training
+        for _ in range(min(thread_count(), len(shares)) - 1):
+            helpers.append(_pool(os.getpid()).submit(drain))
     return all([drain(), *(helper.cancel() or helper.result() for helper in helpers)])
