@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wp_link.audit import audit
 from wp_link.errors import BoardRestarted, LinkError
 from wp_link.link import Link
-from wp_link.program import Program
+from wp_link.program import Program, runs_of
 from wp_link.protocol import NO_READING_SHIFT, READING_BYTES, SHIFT_BITS, Op, Report
 from wp_link.weight_lists import WeightList
 
@@ -201,7 +201,7 @@ class Client:
         most = program.most_rows(report)
         for start in range(0, len(order), most):
             positions = order[start : start + most]
-            runs = _runs(self._load(program, [rows[position] for position in positions]))
+            runs = runs_of(self._load(program, [rows[position] for position in positions]))
             for first in range(0, len(runs), program.most_runs):
                 part = runs[first : first + program.most_runs]
                 program.select(part, report)
@@ -222,7 +222,7 @@ class Client:
         free.sort()
         slots.update(zip(missing, free, strict=True))
         stored = 0
-        for first, length in _runs(free):
+        for first, length in runs_of(free):
             program.store(first * len(rows[0]) // 2, b"".join(missing[stored : stored + length]))
             stored += length
         return [slots[row] for row in rows]
@@ -235,16 +235,6 @@ def unpack_readings(data: bytes) -> Values:
     packed = words.view("<i4")[:, 0] >> 8
     shifts = packed & NO_READING_SHIFT
     return np.where(shifts == NO_READING_SHIFT, np.nan, np.ldexp(packed >> SHIFT_BITS, shifts))
-
-
-def _runs(slots: list[int]) -> list[list[int]]:
-    runs: list[list[int]] = []
-    for slot in slots:
-        if runs and slot == runs[-1][0] + runs[-1][1]:
-            runs[-1][1] += 1
-        else:
-            runs.append([slot, 1])
-    return runs
 
 
 def _bridged(indices: list[int]) -> list[int]:

@@ -1,6 +1,7 @@
 """One request and its reply over an open port, asked again until it gets through or a deadline passes."""
 
 import logging
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ LONGEST_REPLY = 2048
 _USB_PACKET = 64
 _LEAST_MARGIN_S = 0.05
 _LONGEST_GAP_S = 1.0
+_DAMAGE_MEMORY_BYTES = 4096
+_EXCHANGE_COST_BYTES = 64  # headers and latency
 
 _log = logging.getLogger("wp_link")
 
@@ -59,6 +62,13 @@ class Line:
         self.host, self._record, self._counters = host, record, record.counters
         self._deframer = Deframer(LONGEST_REPLY + SHORTEST_FRAME + 1)
         self._margin_s = _LEAST_MARGIN_S
+        self._recent_damage = 0.0
+
+    @property
+    def best_frame_bytes(self) -> int:
+        """The length at which damaged frames waste as much as more exchanges would. Very long on a clean line."""
+        clean_bytes = _DAMAGE_MEMORY_BYTES / max(self._recent_damage, 1e-6)
+        return max(_EXCHANGE_COST_BYTES, round(math.sqrt(_EXCHANGE_COST_BYTES * clean_bytes)))
 
     def exchange(
         self, request: Frame, timeout_s: float, expected_s: float = 0.0, *, resumed: bool = False, tries: int = 10**9
@@ -138,17 +148,21 @@ class Line:
             wire += END  # some USB stacks hold a transfer of whole packets until more comes
         self._record.note(self.host.now(), ">", frame)
         self._counters.bytes_sent += len(wire)
+        self._recent_damage *= math.exp(-len(wire) / _DAMAGE_MEMORY_BYTES)
         self.port.write(wire)
 
     def _receive(self, data: bytes, now: float) -> list[Frame | Noise]:
         self._counters.bytes_received += len(data)
+        self._recent_damage *= math.exp(-len(data) / _DAMAGE_MEMORY_BYTES)
         events = self._deframer.feed(data)
         for event in events:
             self._record.note(now, "<", event)
             if isinstance(event, Noise):
                 self.heard = event.data
                 self._counters.noise_bytes += len(event.data)
-            self._counters.damaged_frames += isinstance(event, Noise) or event.kind == REPLY
+            if isinstance(event, Noise) or event.kind == REPLY:
+                self._counters.damaged_frames += 1
+                self._recent_damage += 1
         return events
 
 

@@ -1,7 +1,5 @@
 """Packs operations into as few requests as a board's buffers allow, and sends each when it is full."""
 
-from collections.abc import Sequence
-
 from wp_link.errors import LinkError
 from wp_link.framing import WORST_OVERHEAD, wire_length
 from wp_link.line import LONGEST_REPLY
@@ -17,7 +15,7 @@ _LARGEST_SINGLE_PROBE = 15  # with every escape that it can need
 
 
 class Program:
-    """Where the requests split follows from the operations and the board's description, never from timing."""
+    """A bad cable gets shorter requests and replies. That never changes what is presented, or in which order."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -25,7 +23,8 @@ class Program:
         self._capacity = min(about.max_request, _LONGEST_REQUEST) - WORST_OVERHEAD
         self._reply_capacity = min(about.max_reply, max(_USUAL_REPLY, 2 * about.n_outputs), LONGEST_REPLY)
         self._data = bytearray()
-        self._selection = b""
+        self._runs: list[list[int]] = []
+        self._selection, self._report = b"", Report.SUM
         self._measurement_bytes = self._measurement_ns = 0
         self._begin_request()
 
@@ -43,7 +42,7 @@ class Program:
         self._add(OP_HEADER.pack(opcode, 0, argument), 0, work_ns)
 
     def fetch(self, n_weights: int) -> None:
-        most = min(MAX_COUNT, self._reply_capacity // 2)
+        most = min(MAX_COUNT, self._reply_aim // 2)
         for first in range(0, n_weights, most):
             count = min(most, n_weights - first)
             self._add(OP_HEADER.pack(Op.FETCH, count, first), 2 * count, 0)
@@ -65,19 +64,28 @@ class Program:
     def write(self, weights: WeightList) -> None:
         self._add_list(Op.WRITE, weights, 0, self._about.write_ns)
 
-    def select(self, runs: Sequence[Sequence[int]], report: Report) -> None:
+    def select(self, runs: list[list[int]], report: Report) -> None:
         """Choose the slots, as (first, length), for the measurements that follow."""
         n_rows = sum(length for _, length in runs)
         self._selection = OP_HEADER.pack(Op.ROWS, len(runs), report) + bytes(value for run in runs for value in run)
-        self._selected = False
+        self._runs, self._report, self._selected = runs, report, False
+        if not self._body:
+            self._begin_request()  # with room for this selection
         self._measurement_bytes = self._bytes_for(report, n_rows)
         self._measurement_ns = n_rows * self._about.presentation_ns
 
     def read(self) -> None:
-        if not self._fits(self._preface() + bytes(OP_HEADER.size), self._measurement_bytes, self._measurement_ns):
-            self._send()
-        self._add(self._preface() + OP_HEADER.pack(Op.READ, 0, 0), self._measurement_bytes, self._measurement_ns)
-        self._selected = True
+        """One measurement; in parts, if it is pattern by pattern and too long for the cable."""
+        runs, report = self._runs, self._report
+        if report == Report.SUM or self._measurement_bytes <= self._reply_aim:
+            self._read()
+            return
+        slots = [slot for first, length in runs for slot in range(first, first + length)]
+        most = max(1, self._reply_aim // self._bytes_for(report, 1))
+        for start in range(0, len(slots), most):
+            self.select(runs_of(slots[start : start + most]), report)
+            self._read()
+        self.select(runs, report)
 
     def probe(self, weights: WeightList) -> None:
         self._add_list(Op.PROBE, weights, self._measurement_bytes, self._measurement_ns + 2 * self._about.write_ns)
@@ -87,6 +95,12 @@ class Program:
         if self._body:
             self._send()
         return bytes(self._data)
+
+    def _read(self) -> None:
+        if not self._fits(self._preface() + bytes(OP_HEADER.size), self._measurement_bytes, self._measurement_ns):
+            self._send()
+        self._add(self._preface() + OP_HEADER.pack(Op.READ, 0, 0), self._measurement_bytes, self._measurement_ns)
+        self._selected = True
 
     def _bytes_for(self, report: Report, n_rows: int) -> int:
         if report == Report.OUTPUTS:
@@ -102,7 +116,7 @@ class Program:
             preface = self._preface() if opcode == Op.PROBE else b""
             most = max(not self._work_ns, (_LONGEST_WORK_NS - self._work_ns) // max(1, entry_ns))
             if entry_bytes:
-                most = min(most, (self._reply_capacity - self._reply_bytes) // entry_bytes)
+                most = min(most, max(not self._reply_bytes, (self._reply_aim - self._reply_bytes) // entry_bytes))
             room = self._room - wire_length(preface)
             encoded, count = weights.operation(opcode, start, most, room) if most else (b"", 0)
             if not count:
@@ -114,9 +128,8 @@ class Program:
 
     def _fits(self, encoded: bytes, reply_bytes: int, work_ns: int) -> bool:
         in_time = not self._work_ns or not work_ns or self._work_ns + work_ns <= _LONGEST_WORK_NS
-        return (
-            in_time and wire_length(encoded) <= self._room and self._reply_bytes + reply_bytes <= self._reply_capacity
-        )
+        in_reply = not self._reply_bytes or not reply_bytes or self._reply_bytes + reply_bytes <= self._reply_aim
+        return in_time and in_reply and wire_length(encoded) <= self._room
 
     def _add(self, encoded: bytes, reply_bytes: int, work_ns: int) -> None:
         if not self._fits(encoded, reply_bytes, work_ns):
@@ -127,7 +140,9 @@ class Program:
         self._work_ns += work_ns
 
     def _begin_request(self) -> None:
-        self._body, self._room = b"", self._capacity
+        best = self._link.line.best_frame_bytes
+        self._body, self._reply_aim = b"", min(self._reply_capacity, best)
+        self._room = min(self._capacity, max(best, wire_length(self._selection) + _LARGEST_SINGLE_PROBE))
         self._reply_bytes = self._work_ns = 0
         self._selected = False
 
@@ -141,3 +156,14 @@ class Program:
             )
         self._data += data
         self._begin_request()
+
+
+def runs_of(slots: list[int]) -> list[list[int]]:
+    """The slots in their order, as (first, length)."""
+    runs: list[list[int]] = []
+    for slot in slots:
+        if runs and slot == runs[-1][0] + runs[-1][1]:
+            runs[-1][1] += 1
+        else:
+            runs.append([slot, 1])
+    return runs

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.boards import SumDevice, simulated, sum_errors
+from wp_link.line import Line
 
 
 def traffic(board, action):
@@ -13,8 +14,8 @@ def traffic(board, action):
     return spent["round_trips"], spent["bytes_sent"] + spent["bytes_received"]
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_every_read_is_right_on_a_board_of_any_size(seed):
+@pytest.mark.parametrize("seed", range(32))
+def test_every_read_is_right_on_a_board_of_any_size(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     n_inputs, n_rows = rng.choice([1, 5, 70, 300]), rng.choice([1, 3, 20, 70])
     sizes = {
@@ -26,6 +27,8 @@ def test_every_read_is_right_on_a_board_of_any_size(seed):
         int(n_inputs), presentation_ns=int(rng.choice([0, 10**8])), **{k: int(v) for k, v in sizes.items()}
     )
     board, cable, _ = simulated(device, ring=device.description.max_request)
+    if seed % 2:
+        monkeypatch.setattr(Line, "best_frame_bytes", 64)  # as on the worst cable
     # -64, -37 and 192 need escapes.
     pool = rng.choice([-1.0, 0.0, 1.0], (n_rows, n_inputs)), rng.choice([-64.0, -37.0, 192.0, 5.0], (n_rows, 1))
     weights = np.zeros(n_inputs + 1)

@@ -57,6 +57,26 @@ def test_a_damaged_cable_gives_exactly_the_same_run(method):
     assert (damaged.presentations, damaged.error) == (clean.presentations, clean.error)
 
 
+@pytest.mark.parametrize(("damage", "most_slowdown"), [(1 / 500, 2.5), (1 / 100, 8)])
+def test_a_bad_cable_gets_short_frames_and_the_same_noisy_readings(damage, most_slowdown):
+    def run(damage):
+        rng, host = np.random.default_rng(0), SimulatedHost({})
+        host.cables["COM3"] = build("virtual", (20, 12, 3), baud=115200, latency_ms=1, damage=damage)
+        inputs, targets = rng.uniform(-1, 1, (300, 20)), rng.uniform(-1, 1, (300, 3))
+        with host.connect("COM3") as board:
+            board.write_weights(board.spec.grid.snap(rng.normal(0, 0.3, 291)))
+            readings = []
+            for rows in (rng.permutation(300)[:n_rows] for n_rows in (1, 300, 70, 2)):
+                pattern = inputs[rows], targets[rows]
+                readings += [board.read_errors(*pattern), board.read_outputs(pattern[0]), board.fetch_weights()]
+                readings.append(board.probe(np.arange(291 // len(rows) + 1) % 291, 0.25, *pattern))
+        return np.concatenate(readings, axis=None), host.time_s
+
+    (clean, clean_s), (damaged, damaged_s) = run(0), run(damage)
+    np.testing.assert_array_equal(damaged, clean)
+    assert damaged_s < most_slowdown * clean_s  # on the simulated clock
+
+
 @pytest.mark.parametrize("boot_s", [0.5, 1.7, 3.0])
 def test_a_board_that_boots_slowly_and_noisily_is_greeted_with_growing_gaps(boot_s):
     board, _, _ = simulated(SumDevice(), boot_s=boot_s, boot_garbage=300)
