@@ -150,6 +150,13 @@ def test_a_changed_weight_never_lands_twice_on_one_value():
     assert_normal(outputs(chip, 1) - first, 0, 0.04 * np.sqrt(2))
 
 
+def test_with_write_noise_a_long_sweep_reads_what_its_writes_would():
+    fast, plain = (wp_hw.AnalogChip((60, 6, 2), **EVERYTHING) for _ in range(2))
+    twins = conformance.Twins(fast, plain, tolerance=1e-6, rows=70)
+    twins.compare("probe", np.repeat(np.arange(380), 2), np.tile([0.3, -0.3], 380))
+    twins.compare("trial", np.asfortranarray([twins.draw_weights() for _ in range(200)]))
+
+
 def test_a_seed_is_a_chip_and_a_noise_seed_is_its_noise():
     def read(**settings):
         chip = wp_hw.AnalogChip((3, 4, 2), **settings)

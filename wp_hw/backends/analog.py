@@ -1,7 +1,7 @@
 """A Koosh-style analog chip: digital weights driving mismatched, saturating, noisy analog synapses."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 from wp_hw.arrays import Floats
 from wp_hw.backends.emulator import Emulator, NetworkSettings, signal_range
 from wp_hw.backends.kernels.forward import CREEP, FIRST_SOURCE, GAIN, SHIFT
-from wp_hw.network import BlackBoxNetwork
+from wp_hw.backends.kernels.reads import EACH, MEAN
+from wp_hw.jit import jit
 from wp_hw.options import build_options, option_names, require
 from wp_hw.state import State
 
 DRIFT_PRESENTATIONS = 100_000
+_LANDINGS_AT_ONCE = 2**16
 _SIZES = (
     *("mismatch", "bit_mismatch", "synapse_mismatch", "offset", "gain_mismatch"),
     *("saturation", "noise", "drift", "stuck", "write_noise"),
@@ -101,26 +103,50 @@ class AnalogChip(Emulator):
     def _program(self, weights: Floats) -> None:
         super()._program(weights)
         if self.settings.write_noise:
-            written = self.spec.grid.snap(weights)
-            changed = np.flatnonzero(written != self._written)
-            spread = self.settings.write_noise * self.settings.limit * self._synapses[GAIN, changed]
-            self._misses[changed] = spread * self._write_rng.standard_normal(len(changed))
-            self._written = written
-            self._acting += self._misses
+            self._acting += self._land(self.spec.grid.snap(weights)[None])[0]
 
-    # With write noise a weight that is put back lands somewhere new, so each write has to be made.
+    def _land(self, sets: Floats) -> Any:
+        """Write noise for `sets` written in turn: by how much each synapse misses. One left unchanged stays put."""
+        changed = np.flatnonzero(sets != np.concatenate([self._written[None], sets[:-1]]))
+        spread = self.settings.write_noise * self.settings.limit * self._synapses[GAIN, changed % sets.shape[1]]
+        misses = np.empty(sets.shape, np.float32)
+        _miss_in_turn(self._misses, changed, spread * self._write_rng.standard_normal(len(changed)), misses)
+        self._written = sets[-1].copy()
+        return misses
 
-    def probe(self, indices: ArrayLike, deltas: ArrayLike, inputs: Floats, targets: Floats) -> Floats:
-        way = BlackBoxNetwork if self.settings.write_noise else Emulator
-        return way.probe(self, indices, deltas, inputs, targets)
+    # With write noise a weight that is put back lands somewhere new, so each probe is a whole set of weights.
 
-    def probe_each(self, indices: ArrayLike, deltas: ArrayLike, inputs: Floats, targets: Floats) -> Floats:
-        way = BlackBoxNetwork if self.settings.write_noise else Emulator
-        return way.probe_each(self, indices, deltas, inputs, targets)
+    def _read_probes(self, indices: Any, deltas: Any, inputs: Floats, targets: Floats, wanted: int) -> Floats:
+        if not self.settings.write_noise:
+            return super()._read_probes(indices, deltas, inputs, targets, wanted)
+        chosen, values = self.probe_values(indices, deltas)
+        home = self._written
+
+        def probed(part: slice) -> Floats:
+            sets = np.tile(home, (len(chosen[part]), 1))
+            sets[np.arange(len(sets)), chosen[part]] = values[part]
+            return sets
+
+        errors = self._read_in_turn(probed, len(chosen), inputs, targets, wanted)
+        return errors.reshape(len(chosen), len(inputs)) if wanted == EACH else errors
 
     def trial(self, weight_sets: ArrayLike, inputs: Floats, targets: Floats) -> Floats:
-        way = BlackBoxNetwork if self.settings.write_noise else Emulator
-        return way.trial(self, weight_sets, inputs, targets)
+        if not self.settings.write_noise:
+            return super().trial(weight_sets, inputs, targets)
+        sets = np.ascontiguousarray(self.trial_values(weight_sets))
+        return self._read_in_turn(sets.__getitem__, len(sets), inputs, targets, MEAN)
+
+    def _read_in_turn(
+        self, sets_of: Callable[[slice], Floats], count: int, inputs: Floats, targets: Floats, wanted: int
+    ) -> Floats:
+        home, at_once, errors = self.require_weights(), 1 + _LANDINGS_AT_ONCE // self.spec.n_weights, [np.empty(0)]
+        try:
+            for first in range(0, count, at_once):
+                sets = sets_of(slice(first, first + at_once))
+                errors.append(self._read_sets(sets, len(sets), inputs, targets, wanted, self._land(sets)))
+        finally:
+            self._program(home)
+        return np.concatenate(errors)
 
     def device_identity(self) -> dict[str, Any]:
         return super().device_identity() | {"seed": self.seed}
@@ -139,6 +165,18 @@ class AnalogChip(Emulator):
             self._write_rng.bit_generator.state = state["write_rng"]
             if self.held_weights is not None:
                 self._program(self.held_weights)
+
+
+@jit
+def _miss_in_turn(present: Any, changed: Any, draws: Any, misses: Any) -> None:
+    """Fill each row of `misses` with the `present` ones, after `draws` replace them at the flat places `changed`."""
+    n, used = len(present), 0
+    for k in range(len(misses)):
+        while used < len(changed) and changed[used] < (k + 1) * n:
+            present[changed[used] - k * n] = draws[used]
+            used += 1
+        for i in range(n):
+            misses[k, i] = present[i]
 
 
 def _converter_step(span: float, bits: int) -> float:

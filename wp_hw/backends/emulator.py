@@ -30,7 +30,7 @@ _BLOCK_BYTES = 2**19  # patterns that are read under many settings stay in the s
 _SHARE_ROWS = 4096
 _SHARE_CYCLES = 250_000  # less work than this is done before another thread has woken
 _NEURON_CYCLES, _INPUT_CYCLES = 16, 25
-_NO_SETS = np.empty((0, 0))
+_NO_SETS, _NO_MISSES = np.empty((0, 0)), np.empty((0, 0), np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,8 +140,10 @@ class Emulator(BlackBoxNetwork):
         settings = {name: value for name, value in asdict(self.settings).items() if value not in (None, math.inf)}
         return super().device_identity() | {"layers": list(self.layers)} | settings
 
-    def _read_sets(self, sets: Floats, count: int, inputs: Floats, targets: Floats, wanted: int) -> Floats:
-        out = self._read(reads.read_sets, (sets,), count, self._pass_cycles, inputs, targets, wanted)
+    def _read_sets(
+        self, sets: Floats, count: int, inputs: Floats, targets: Floats, wanted: int, misses: Any = _NO_MISSES
+    ) -> Floats:
+        out = self._read(reads.read_sets, (sets, misses), count, self._pass_cycles, inputs, targets, wanted)
         if out is None:
             raise UsageError("trial needs finite weights")
         return out

@@ -108,13 +108,13 @@ def write(circuits: Any, stages: Any, synapses: Any, values: Any, weights: Any) 
     return program(circuits[0], at(synapses, 0), at(values, 0), at(weights, 0))
 
 
-@_kernel(_SINGLES, _TABLE, *_READ)
+@_kernel(_SINGLES, _TABLE, types.float32[:, ::1], *_READ)
 def read_sets(
-    circuits: Any, stages: Any, synapses: Any, acting: Any, sets: Any,
+    circuits: Any, stages: Any, synapses: Any, acting: Any, sets: Any, misses: Any,
     inputs: Any, targets: Any, out: Any, scratch: Any,
     wanted: int, presented: int, row_start: int, row_stop: int, start: int, stop: int,
 ) -> bool:  # fmt: skip
-    """Read under each of `sets`, or under the weights now `acting` if `sets` is empty."""
+    """Read under each of `sets`, or under the weights now `acting` if there are none. `misses` is write noise."""
     circuit, plan, table, results = circuits[0], at(stages, 0), at(synapses, 0), at(out, 0)
     n_rows, n_outputs, width = inputs.shape[0], circuit.n_outputs, circuit.n_inputs + circuit.n_outputs
     spare, errors, tiles, own_weights = _carve(circuit, scratch)
@@ -127,6 +127,9 @@ def read_sets(
         for k in range(start, stop):
             if sets.shape[0] and not program(circuit, table, at(sets, k * circuit.n_weights), weights):
                 return False
+            missed = at(misses, k * misses.shape[1])
+            for i in range(misses.shape[1]):
+                weights[i] += missed[i]
             for t in range((block_rows + LANES - 1) // LANES):
                 row, count, tile = block + t * LANES, _smaller(LANES, block_rows - t * LANES), at(tiles, t * stride)
                 if k == start:
