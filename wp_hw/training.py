@@ -130,4 +130,7 @@ def check_run(network: BlackBoxNetwork, data: Dataset, settings: Settings) -> No
         raise UsageError(f"max_writes={settings.max_writes} cannot set the {spec.n_weights} weights even once")
     for name, values in (("start", settings.start), ("fixed", settings.fixed)):
         if values is not None and (values.shape != (spec.n_weights,) or not np.isfinite(values).all()):
-            raise UsageError(f"{name} must hold {spec.n_weights} finite values, one a weight; got {values.shape}")
+            raise UsageError(
+                f"{name} must hold {spec.n_weights} finite values, one for each of this device's weights; "
+                f"it has {values.size if values.ndim == 1 else values.shape}"
+            )

@@ -67,3 +67,17 @@ def test_a_rig_that_fails_to_close_says_that_the_run_is_kept():
     backend = write_rig()
     Path("closed.txt").mkdir()
     assert "wp-hw resume run" in refused("train", "xor", "--backend", backend, "--epochs", 5, "--out", "run")
+
+
+def test_a_start_keeps_its_scales_for_other_rows_of_the_same_columns():
+    wp_hw("train", write_slope(), "--epochs", 20, "--out", "first")
+    rows = [line.split(",") for line in Path("slope.csv").read_text().splitlines()]
+    Path("part.csv").write_text("".join(f"{b},{a},{price}\n" for a, b, price in rows if a < "4" or a == "a"))
+    assert "rough start" not in wp_hw("train", "part.csv", "--start", "first", "--epochs", 0, "--out", "second").out
+    first, second = (wp_hw("predict", run, "part.csv", "--json").json["predictions"] for run in ("first", "second"))
+    assert first == second
+
+    Path("far.csv").write_text("a,b,price\n" + "".join(f"{a},{b},1{price}\n" for a, b, price in rows[1:]))
+    outcome = wp_hw("train", "far.csv", "--start", "first", "--epochs", 20, "--json")
+    assert "rough start" in outcome.err
+    assert outcome.json["r2"] > 0.8

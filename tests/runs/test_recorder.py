@@ -158,3 +158,9 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "run.json").write_text('{"format": 2}', encoding="utf-8")
     with pytest.raises(wp_hw.UsageError, match="upgrade"):
         wp_hw.Run(tmp_path)
+
+
+def test_one_slow_copy_does_not_put_off_the_next_checkpoint():
+    pace = recorder._Pace(0.01)
+    pauses = [pace.pause_s(took_s) for took_s in (0.001, 0.001, 30, 0.001, 0.1, 0.1, 30, 30)]
+    assert pauses == pytest.approx([0, 0.1, 0.1, 0.1, 0.1, 10, 10, recorder.LONGEST_INTERVAL_S])

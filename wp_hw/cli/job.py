@@ -21,6 +21,7 @@ from wp_hw.network import BlackBoxNetwork
 from wp_hw.result import Result
 from wp_hw.runs import files
 from wp_hw.runs.checkpoints import start_anew
+from wp_hw.runs.reading import Run
 from wp_hw.runs.record import Command, Source
 from wp_hw.runs.recorder import Recorder
 from wp_hw.runs.scores import Scores
@@ -61,7 +62,9 @@ def carry_out(recorder: Recorder, command: Command, as_json: bool) -> None:
 
 
 def _train_and_score(recorder: Recorder, command: Command, table: Table) -> tuple[Result, Scores]:
-    encoding, settings = _encoding(recorder, table), recorder.record.settings
+    encoding, settings = _encoding(recorder, table, command.start), recorder.record.settings
+    columns = {column.name: column for column in table.features}
+    table = replace(table, features=tuple(columns[feature.name] for feature in encoding.features))
     if command.folds is not None:
         split_folds(table, command.folds)  # refuses a wrong number before any device is opened
     backend = find_backend(command.backend)
@@ -82,11 +85,11 @@ def _train_and_score(recorder: Recorder, command: Command, table: Table) -> tupl
     return result, scores
 
 
-def _encoding(recorder: Recorder, table: Table) -> Encoding:
+def _encoding(recorder: Recorder, table: Table, start: str | None) -> Encoding:
     """The one that the run began with, if it has begun."""
     source = recorder.record.source
     if source is None:
-        encoding = Encoding.fit(table)
+        encoding = Encoding.fit(table) if start is None else _inherited_encoding(Run(start), table)
         source = Source(fingerprint=table.fingerprint(), summary=table.summary.lines(), encoding=encoding.to_json())
         recorder.amend(source=source)
         return encoding
@@ -96,6 +99,15 @@ def _encoding(recorder: Recorder, table: Table) -> Encoding:
             f"with --data. {start_anew(shown(recorder.folder))}"
         )
     return Encoding.from_json(source.encoding)
+
+
+def _inherited_encoding(earlier: Run, table: Table) -> Encoding:
+    """Weights keep their meaning only under the scales that they were trained with."""
+    if earlier.record.source is not None:
+        if earlier.encoding.suits(table):
+            return earlier.encoding
+        print(f"Note: the columns or ranges are not those of {shown(earlier.folder)}, so its weights are a rough start")
+    return Encoding.fit(table)
 
 
 def _cross_validate(recorder: Recorder, network: BlackBoxNetwork, table: Table, folds: int) -> scoring.CrossValidation:

@@ -76,6 +76,7 @@ def command(
         backend_options=backend_options,
         hidden=None if sizes is None else list(sizes),
         folds=folds,
+        start=str(start.absolute()) if start is not None and start.is_dir() else None,
     )
     made_here = [folder for folder in ([Path("runs")] if out is None else [out, *out.parents]) if not folder.exists()]
     if out is None:

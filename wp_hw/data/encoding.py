@@ -17,6 +17,7 @@ from wp_hw.spec import Spec, check_layers
 FORMAT = 1
 # Targets stop short of the rails, which a saturating neuron never reaches.
 TARGET_SWING = 0.9
+_MOST_CLIPPED = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class NumberInput:
         # Outliers get the last quarter of the range, so they stand out without squashing the rest.
         reach = min(np.abs(values - middle).max(), np.abs(usual - middle).max() / 0.75)
         return cls(column.name, middle, float(reach), median)
+
+    def suits(self, column: Column) -> bool:
+        beyond = np.abs(column.values - self.middle) > self.reach
+        return column.categories is None and bool(beyond.mean() <= _MOST_CLIPPED)
 
     def write(self, column: Column, block: Floats, ends: tuple[float, float]) -> None:
         values = np.where(np.isnan(column.values), self.fill, column.values)
@@ -77,6 +82,10 @@ class CategoryInput:
     @property
     def width(self) -> int:
         return _signals_for(len(self.categories))
+
+    def suits(self, column: Column) -> bool:
+        known = column.places_in(self.categories) >= 0 if column.categories else None
+        return known is not None and bool((known | np.isnan(column.values)).all())
 
     def write(self, column: Column, block: Floats, ends: tuple[float, float]) -> None:
         places = column.places_in(self.categories)
@@ -139,6 +148,20 @@ class Encoding:
     @property
     def target_names(self) -> tuple[str, ...]:
         return tuple(quantity.name for quantity in self.quantities) or (str(self.class_column),)
+
+    def suits(self, table: Table) -> bool:
+        """Whether other rows can be trained on with these scales: the same columns, and little that they cut off."""
+        columns = {column.name: column for column in table.features}
+        return (
+            columns.keys() == {feature.name for feature in self.features}
+            and tuple(column.name for column in table.targets) == self.target_names
+            and (table.classes or ()) == self.classes
+            and all(feature.suits(columns[feature.name]) for feature in self.features)
+            and all(
+                np.abs(column.values - quantity.middle).max() <= quantity.half_span / TARGET_SWING
+                for quantity, column in zip(self.quantities, table.targets, strict=False)
+            )
+        )
 
     def layers(self, hidden: Iterable[int]) -> tuple[int, ...]:
         """The layers of a network for this data, with these hidden ones."""

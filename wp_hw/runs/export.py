@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from wp_hw.arrays import Floats
+from wp_hw.errors import UsageError
 from wp_hw.runs.files import reading
 from wp_hw.runs.record import Device
 
@@ -46,7 +47,10 @@ def holds_weights(path: Path) -> bool:
 
 def read_weights_csv(path: Path) -> Floats:
     with reading(path) as text:
-        return np.array([float(row["weight"]) for row in csv.DictReader(text.splitlines())])
+        rows = csv.DictReader(text.splitlines())
+        if "weight" not in (rows.fieldnames or ()):
+            raise UsageError(f"{path} is damaged, or holds no weights: it has no column named weight")
+        return np.array([float(row["weight"]) for row in rows])
 
 
 def weights_header(weights: Floats, device: Device) -> str:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """What `wp-hw train` was asked, apart from the `Settings`."""
+    """What `wp-hw train` was asked, apart from the `Settings`. `start` is the run whose weights it began from."""
 
     data: str
     read_options: dict[str, Any]
@@ -30,6 +30,7 @@ class Command:
     backend_options: dict[str, Any]
     hidden: list[int] | None
     folds: int | None
+    start: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,17 @@ WRITE_SHARE = 0.025
 LONGEST_INTERVAL_S = 60.0
 
 
+class _Pace:
+    """The pause that keeps a job to a share of the time. It takes two slow turns to lengthen: one may be a hiccup."""
+
+    def __init__(self, share: float) -> None:
+        self._share, self._last_s = share, 0.0
+
+    def pause_s(self, took_s: float) -> float:
+        usual_s, self._last_s = min(took_s, self._last_s), took_s
+        return min(usual_s / self._share, LONGEST_INTERVAL_S)
+
+
 class Recorder:
     """Holds a folder's lock, and keeps a session in it. Get one from `create` or `reopen`, and close it.
 
@@ -51,6 +62,7 @@ class Recorder:
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._write_due_s = time.perf_counter() + INTERVAL_S
+        self._copies, self._writes = _Pace(COPY_SHARE), _Pace(WRITE_SHARE)
 
     @classmethod
     def create(cls, folder: str | PathLike[str], settings: Settings, command: Command | None = None) -> Self:
@@ -123,7 +135,7 @@ class Recorder:
         began = time.perf_counter()
         self._unwritten = session.save_state()
         now = time.perf_counter()
-        self.due_s = now + min((now - began) / COPY_SHARE, LONGEST_INTERVAL_S)
+        self.due_s = now + self._copies.pause_s(now - began)
         if self._writing is not None:
             if not self._writing.done():
                 return
@@ -139,8 +151,7 @@ class Recorder:
         with suppress(OSError):  # a spreadsheet that holds history.csv open is no reason to stop
             (self.folder / files.HEADER).unlink(missing_ok=True)  # of an earlier sitting's weights
             self._write_tables(result, link)
-        pause_s = (time.thread_time() - began_cpu) / WRITE_SHARE
-        self._write_due_s = began + min(max(INTERVAL_S, pause_s), LONGEST_INTERVAL_S)
+        self._write_due_s = began + max(INTERVAL_S, self._writes.pause_s(time.thread_time() - began_cpu))
 
     def save_checkpoint(self, session: Session) -> None:
         """At the run's end, whatever ended it."""
