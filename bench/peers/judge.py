@@ -104,7 +104,7 @@ class Judge:
     def _wrong(self, inputs: Floats, targets: Floats) -> Bools:
         outputs = self._twin.read_outputs(inputs)
         if self.task.accuracy is None:
-            return (np.abs(outputs - targets) > TABLE_TOLERANCE).any(axis=1)
+            return np.abs(outputs - targets).max(axis=1) > TABLE_TOLERANCE
         if outputs.shape[1] == 1:
             return (outputs[:, 0] > 0) != (targets[:, 0] > 0)
         return outputs.argmax(axis=1) != targets.argmax(axis=1)
@@ -115,5 +115,6 @@ def judged_train(
 ) -> Outcome:
     """`wp_hw.train` until its first hit. `settings` are `train`'s; by default it has the task's `most_epochs`."""
     judge = Judge(task, backend, seed, wiring, write_cost)
-    wp_hw.train(judge.device, task.dataset, seed=seed, callback=judge, **{"epochs": task.most_epochs} | settings)
+    settings.setdefault("epochs", task.most_epochs)
+    wp_hw.train(judge.device, task.dataset, seed=seed, callback=judge, **settings)
     return judge.outcome

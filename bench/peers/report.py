@@ -145,6 +145,9 @@ def _draw_panel(panel: Axes, group: list[Contest]) -> None:
     ours = {"marker": "o", "ms": 10, "color": BLUE, "zorder": 3}
     draw((each.ours.get("layers") for each in group), "wp_hw", **ours)
     draw((each.ours.get("no-layers") for each in group), "wp_hw, no layers", mfc="none", mew=1.6, **ours)
+    draw(
+        (each.ours.get("shuffled") for each in group), "wp_hw, weights shuffled", marker="|", ms=13, mew=2.5, color=BLUE
+    )
     for (name, peer), marker, colour in zip(PEERS.items(), "sDv^PX*", PEER_COLOURS, strict=True):
         draw((each.peers.get(name) for each in group), peer.title, marker=marker, ms=6, color=colour)
     for place, each in enumerate(group):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,7 +62,7 @@ def _encoded(source: str) -> wp_hw.Dataset:
     return data.Encoding.fit(table).dataset(table, wp_hw.Spec(n_weights=1))
 
 
-def bare_device(task: Task, backend: str, seed: int, **settings: float) -> wp_hw.BlackBoxNetwork:
+def bare_device(task: Task, backend: str, seed: int, **settings: Any) -> wp_hw.BlackBoxNetwork:
     """One seed is one chip. `settings` are the chip's."""
     return wp_hw.AnalogChip(task.layers, seed=seed, **settings) if backend == "analog" else wp_hw.Simulator(task.layers)
 

@@ -123,7 +123,7 @@ def climb(
 
 
 def _moves(steps: Ladders) -> Iterator[tuple[tuple[str, ...], int]]:
-    groups = [(name,) for name in steps]
+    groups: list[tuple[str, ...]] = [(name,) for name in steps]
     if "rate" in steps:
         # A better estimate of the gradient pays only with a longer step.
         groups += [("rate", "batch"), ("rate", "directions")]
