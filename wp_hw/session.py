@@ -1,6 +1,7 @@
 """The loop that steps a trainer. Stopping, progress and saved state exist here, once."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from wp_hw.trainers import trainer_class
 from wp_hw.trainers.base import random_weights
 
 Callback = Callable[[Progress], object]
+Clock = Callable[[], float]
 
 BUDGETS = ("epochs", "max_writes", "max_seconds")
 STEP_PATIENCE_S = 5.0
@@ -126,8 +128,8 @@ class Session(Stateful):
         failures: list[BaseException] = []
         with Interrupts(STEP_PATIENCE_S) as interrupts, mixed_norm(self.network, self._data, self.settings.beta):
             stopped = "interrupted"
-            with _noting(failures), self.network.batched_writes():
-                stopped = self._loop(callback, keeper, interrupts)
+            with _noting(failures), self.network.batched_writes(), _training_clock() as clock:
+                stopped = self._loop(callback, keeper, interrupts, clock)
             interrupts.wait_without_limit()
             device_lost = any(isinstance(failure, Exception) for failure in failures) and self.mid_step
             # The checkpoint comes first: a run that goes on must not see the write that leaves the result.
@@ -147,13 +149,13 @@ class Session(Stateful):
                 raise _foremost(failures, result)
         return result
 
-    def _loop(self, callback: Callback | None, keeper: Keeper | None, interrupts: Interrupts) -> str:
+    def _loop(self, callback: Callback | None, keeper: Keeper | None, interrupts: Interrupts, clock: Clock) -> str:
         settings, trainer = self.settings, self.trainer
         if self.ended is not None and self.ended_under == settings.budgets:
             return self.ended
         self.ended = None
         watch_plateau = not (settings.has_budget or trainer.stops_by_itself)
-        began = time.perf_counter() - self.seconds
+        began = clock() - self.seconds
         while not trainer.converged:
             if interrupts.pending is not None:
                 return "interrupted"
@@ -165,13 +167,12 @@ class Session(Stateful):
             except BudgetSpent as spent:
                 return self._end(spent.args[0])
             finally:
-                now = time.perf_counter()
-                self.seconds = now - began
+                self.seconds = max(self.seconds, clock() - began)
             self.mid_step = False
             self._record()
             if watch_plateau and self.plateau.reached(trainer.error, self.meter.cost.presentations):
                 self._end("converged")
-            if keeper is not None and now >= keeper.due_s:
+            if keeper is not None and time.perf_counter() >= keeper.due_s:
                 keeper.after_step(self)
             if callback is not None and callback(self.progress()):
                 return "callback"
@@ -239,6 +240,19 @@ class Session(Stateful):
         self.history = state["history"].tolist()
         self.meter.rewrite()
         self.network.load_state(state["backend"])
+
+
+@contextmanager
+def _training_clock() -> Iterator[Clock]:
+    """Seconds, without those spent compiling: on a first run they would use up a short `max_seconds`."""
+    if "numba" not in sys.modules:
+        yield time.perf_counter
+        return
+
+    from numba.core import event
+
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
+        yield lambda: time.perf_counter() - (compiling.duration if compiling.done else 0.0)
 
 
 @contextmanager
