@@ -2,13 +2,17 @@
 
 import importlib
 import importlib.util
+import os
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
+import platformdirs
 from amaranth.back import rtlil
 from amaranth.lib import wiring
+from filelock import FileLock
 
 from wp_gateware.errors import GatewareError
 
@@ -21,14 +25,24 @@ _TOOLS = {
 
 def run_yowasp(tool: str, *arguments: str, folder: Path) -> None:
     """Paths are relative to `folder`: WebAssembly has a /tmp of its own."""
-    package, function = _TOOLS[tool]
-    if importlib.util.find_spec(package) is None:
-        raise ModuleNotFoundError(f"No module named {package!r}", name=package)
-    program = f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))"
-    command = [sys.executable, "-P", "-c", program, *arguments]
+    command = [*_prepared(tool), *arguments]
     done = subprocess.run(command, cwd=folder, input="", capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise GatewareError(f"{tool} failed:\n{(done.stdout + done.stderr)[-2000:].strip()}")
+
+
+@cache
+def _prepared(tool: str) -> tuple[str, ...]:
+    """The command that starts a tool, once it has compiled itself."""
+    package, function = _TOOLS[tool]
+    if importlib.util.find_spec(package) is None:
+        raise ModuleNotFoundError(f"No module named {package!r}", name=package)
+    command = (sys.executable, "-P", "-c", f"import sys, {package}; sys.exit({package}.{function}(sys.argv[1:]))")
+    # YoWASP writes its cache in place, so of two first runs at once, the slower would crash the other.
+    folder = os.environ.get("YOWASP_CACHE_DIR") or platformdirs.user_cache_dir("YoWASP", appauthor=False)
+    with FileLock(Path(folder, f"{tool}.lock")):
+        subprocess.run([*command, "--version"], input=b"", capture_output=True, check=False)
+    return command
 
 
 def _convert(component: wiring.Component, name: str, script: str) -> str:
