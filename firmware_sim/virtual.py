@@ -118,7 +118,9 @@ def start(layers: tuple[int, ...] | None, seed: int, **options: Any) -> LocalBoa
     layers = layers or (2, 3, 1)
     # Compiling the kernels can outlast a host's patience. A spare chip does it, to leave this one's noise alone.
     spare = VirtualDevice(layers, seed, **options)
-    spare.errors([[0] * (layers[0] + layers[-1])], 0)
+    blank = [[0] * (layers[0] + layers[-1])]
+    spare.errors(blank, 0)
+    spare.outputs(blank)
     responder = Responder(VirtualDevice(layers, seed, **options))
     return LocalBoard(responder.receive, responder.reboot)
 
