@@ -9,7 +9,7 @@ import wp_hw
 from bench.link.rivals import BAUD, ascii_board, binary_board
 from wp_hw.trainers.base import random_weights
 
-LAYERS = (9, 8, 3)
+LAYERS, LARGER = (9, 8, 3), (9, 38, 3)
 # In this order, the first sweeps leave their patterns on the board for the others.
 SWEEPS = {"random signs, pattern sent too": (-0.25, 0.25), "random signs": (-0.25, 0.25), "one delta": (0.25,)}
 
@@ -40,6 +40,8 @@ def main() -> None:
             rows = {"ASCII": sweep(rig, few, SWEEPS["random signs"])}
         with binary_board(LAYERS, 0, latency_ms, real=True) as (_, board):
             rows |= {name: sweep(board, data, deltas) for name, deltas in SWEEPS.items()}
+        with binary_board(LARGER, 0, latency_ms, real=True) as (_, board):
+            rows[f"{board.spec.n_weights} weights, pattern sent too"] = sweep(board, data, SWEEPS["random signs"])
         for name, (rate, size) in rows.items():
             share, ratio = rate * size * 10 / BAUD, rate / rows["ASCII"][0]
             print(f"| {latency_ms} ms | {name} | {size:.2f} | {rate:,.0f} | {share:.0%} | {ratio:.1f} |")
