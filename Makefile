@@ -24,5 +24,5 @@ $(VENV)/installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(VENV)/installed-for-tests: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(VENV)/bin/python -m pip install --quiet --editable ".[fpga,dask,test,lint]"
+	$(VENV)/bin/python -m pip install --quiet --editable ".[all]"
 	touch $@ $(VENV)/installed
