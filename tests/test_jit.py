@@ -48,3 +48,9 @@ def test_a_cache_file_cut_short_is_compiled_again(tmp_path):
         file.write_bytes(file.read_bytes()[:40])
     assert run(tmp_path) == (2, 1)
     assert run(tmp_path) == (2, 0)
+
+
+def test_the_simulator_says_that_it_needs_the_compiler():
+    command = [sys.executable, "-c", "import wp_hw; wp_hw.Simulator((2, 1))"]
+    done = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True)
+    assert "unset NUMBA_DISABLE_JIT" in done.stderr.splitlines()[-1]
