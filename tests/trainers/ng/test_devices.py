@@ -103,3 +103,11 @@ def test_a_small_budget_does_not_spoil_a_good_start(method):
     best = wp_hw.train(rig, noisy, "ng-continuous")
     wp_hw.train(rig, noisy, method, start=best.weights, epochs=40)
     assert rig.read_error(noisy.inputs, noisy.targets) < 1.03 * best.error
+
+
+@pytest.mark.parametrize("method", ["ng-mixed", "smlp"])
+@pytest.mark.parametrize(("layers", "data", "step"), [((2, 3, 1), XOR, 4.0), ((6, 6, 1), HALVES, 4 / 3)])
+def test_a_grid_that_rounds_small_weights_to_zero_is_no_trap(method, layers, data, step):
+    rig = NumpyRig(layers, weight_step=step)
+    wp_hw.train(rig, data, method)
+    assert accuracy(rig, data) > 0.9
