@@ -142,3 +142,10 @@ def test_refusals_name_the_cause_and_write_nothing(network, arguments, cause):
     with pytest.raises(wp_hw.UsageError, match=cause):
         wp_hw.backprop(network, XOR, **arguments)
     assert network.held_weights is None
+
+
+def test_the_error_is_that_of_the_weights_as_the_grid_rounds_them():
+    network = wp_hw.Simulator((2, 3, 1), limit=4, bits=3)
+    result = wp_hw.backprop(network, XOR)
+    assert result.history[-1, 3] < 1e-3 < result.error
+    assert result.error == pytest.approx(network.read_error(XOR.inputs, XOR.targets), rel=1e-5)

@@ -14,6 +14,7 @@ from wp_hw.backends.simulator import Simulator
 from wp_hw.dataset import Dataset
 from wp_hw.errors import UsageError
 from wp_hw.mixed_norm import Beta, check_beta
+from wp_hw.network import pattern_errors
 from wp_hw.options import require
 from wp_hw.result import Result
 from wp_hw.session import Settings
@@ -44,7 +45,8 @@ def backprop(
     shuffle: present the patterns in a new order each epoch.
     bias_input: the constant input behind each bias; the paper suggests 0.5.
 
-    The result's history has a row for every epoch. Its errors are squared errors, whatever beta is.
+    The result's error is that of its weights, on the simulator's grid. Its history has a row for every epoch, with
+    the errors met on the way. All are squared errors, whatever beta is.
     """
     began, beta = time.perf_counter(), check_beta(beta)
     rule = _rule(network, mu, bias_input, beta == "auto", target_mse)
@@ -73,7 +75,7 @@ def backprop(
     network.write_weights(weights)
     return Result(
         weights=weights,
-        error=float(history[-1][-1, -1]),
+        error=float(pattern_errors(network.read_outputs(data.inputs), data.targets).mean()),
         presentations=done * len(data),
         epochs=float(done),
         writes=len(weights),
