@@ -5,16 +5,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.papers import figures, logic, searches, table
+from bench.papers import abid, figures, logic, searches, table
 from bench.papers.runs import TARGETS, Plan
 from wp_hw.errors import WpHwError
-
-
-def _abid(plan: Plan) -> None:
-    from bench.papers import abid
-
-    abid.run(plan.folder, plan.out)
-
 
 PARTS: dict[str, Callable[[Plan], None]] = {
     "table": table.numerical_gradient,
@@ -27,7 +20,7 @@ PARTS: dict[str, Callable[[Plan], None]] = {
     "line": searches.line_precision,
     "xor": logic.xor,
     "figures": figures.draw,
-    "abid": _abid,
+    "abid": abid.run,
 }
 
 
@@ -44,12 +37,14 @@ def main(arguments: list[str] | None = None) -> None:
     chosen.out.mkdir(parents=True, exist_ok=True)
     plan = Plan(chosen.data, chosen.out, tuple(chosen.sets), chosen.quick)
     for name in chosen.parts or PARTS:
-        began = time.perf_counter()
+        began_s, used_s = time.perf_counter(), time.process_time()
         try:
             PARTS[name](plan)
         except WpHwError as error:
             parser.exit(1, f"Error: {error}\n")
-        print(f"\n({name}: {time.perf_counter() - began:.0f} s)")
+        print(
+            f"\n({name}: {time.perf_counter() - began_s:.0f} s; {time.process_time() - used_s:.0f} s of processor time)"
+        )
 
 
 if __name__ == "__main__":

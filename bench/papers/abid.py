@@ -1,13 +1,8 @@
-"""Abid et al.: Table II, Figs. 2 and 3, Table III on a stand-in, and offline weights refined on a chip.
+"""Abid et al.: Table II, Figs. 2 and 3, Table III on a stand-in, and offline weights refined on a chip."""
 
-Alone: python -m bench.papers.abid [DATA_FOLDER]
-"""
-
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +11,7 @@ from sklearn.datasets import load_digits
 
 import wp_hw
 from bench import datasets
+from bench.papers.runs import Plan
 from wp_hw.data import Encoding, split_folds
 from wp_hw.mixed_norm import Beta
 from wp_hw.scoring import score
@@ -74,16 +70,11 @@ def tasks() -> list[Task]:
     ]
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return f"## {title}\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
-
-
 def shown(epochs: float) -> str:
     return f"{epochs:.0f}" if np.isfinite(epochs) else "never"
 
 
-def cost_a_pattern() -> str:
+def cost_a_pattern(plan: Plan) -> None:
     rows = []
     for layers in (4, 8, 1), (2, 8, 1), (17, 7, 11, 4):
         errors = 2 * layers[-1] + sum(n * (above + 2) for n, above in pairwise(layers[1:]))
@@ -96,10 +87,10 @@ def cost_a_pattern() -> str:
         each_ns = (f"{best_s * 1e9 / (100 * epochs):.0f}" for best_s in np.min(times, axis=0))
         rows.append(["-".join(map(str, layers)), sbp, mlslf, sbp + 2 * layers[-1], *each_ns])
     header = ("layers", "SBP multiplications", "MLSLF, by Table II", "MLSLF, in one pass", "SBP ns", "MLSLF ns")
-    return table("Cost a pattern", header, rows)
+    plan.report("abid_cost_a_pattern", header, rows)
 
 
-def learning_curves(out: Path) -> Iterator[str]:
+def learning_curves(plan: Plan) -> None:
     figure, best_rows, rate_rows = Figure(figsize=(10, 3.2), layout="constrained"), [], []
     for task, axes in zip(tasks(), figure.subplots(1, 3), strict=True):
         grids = {rule: [Setting(*values) for values in product(MUS, betas, SPREADS)] for rule, betas in BETAS.items()}
@@ -120,11 +111,11 @@ def learning_curves(out: Path) -> Iterator[str]:
         rate_rows += [same_rate(task, mu, found) for mu in (0.25, 1.0, 5.0)]
     figure.axes[0].set_ylabel("MSE, mean of 100 runs")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
-    figure.savefig(out / "abid_curves.png", dpi=90)
+    figure.savefig(plan.out / "abid_curves.png", dpi=90)
     header = ("task", "rule", "mu", "beta", "first weights", "median epochs", "runs of 100", "mean curve")
-    yield table("Each rule at its best settings", header, best_rows)
+    plan.report("abid_best_settings", header, best_rows)
     header = ("task", "mu", "SBP", "best fixed beta", "its beta", "auto")
-    yield table("Median epochs at the same mu", header, rate_rows)
+    plan.report("abid_same_mu", header, rate_rows)
 
 
 def same_rate(task: Task, mu: float, found: dict[Setting, Any]) -> list[object]:
@@ -136,7 +127,7 @@ def same_rate(task: Task, mu: float, found: dict[Setting, Any]) -> list[object]:
     return [task.name, f"{mu:g}", sbp, best, fixed.beta, auto]
 
 
-def two_hidden_layers() -> str:
+def two_hidden_layers(plan: Plan) -> None:
     """The patients' data is not public. Four similar digits stand in, with as many features and examples."""
     digits, class_sizes = (3, 5, 9, 8), (11, 16, 20, 40)
     pixels, labels = load_digits(return_X_y=True)
@@ -157,13 +148,13 @@ def two_hidden_layers() -> str:
         cells = (f"{part.mean():.1f} ({', '.join(f'{value:.0f}' for value in part)})" for part in by_class)
         rows.append([rule, shown(np.median(epochs)), *cells])
     header = ("rule", "median epochs", "sensitivity, learning, % (by class)", "generalisation")
-    return table("17-7-11-4 on a stand-in", header, rows)
+    plan.report("abid_two_hidden_layers", header, rows)
 
 
-def offline_then_chip(folder: str | Path | None) -> str:
+def offline_then_chip(plan: Plan) -> None:
     rows = []
     for (name, hidden, epochs), mismatch in product((("iris", 4, 10), ("ionosphere", 6, 10), ("sonar", 6, 20)), (1, 3)):
-        whole, accuracies = datasets.load(name, folder), []
+        whole, accuracies = datasets.load(name, plan.folder), []
         folds = split_folds(whole, 10, 0) + split_folds(whole, 10, 1)
         for seed, (training, held_out) in enumerate(map(whole.take, fold) for fold in folds):
             encoding = Encoding.fit(training)
@@ -179,10 +170,10 @@ def offline_then_chip(folder: str | Path | None) -> str:
             accuracies.append([each.accuracy for each in scores])
         rows.append([name, mismatch, epochs, *(f"{mean:.3f}" for mean in np.mean(accuracies, axis=0))])
     header = ("data", "`mismatch`", "epochs on the chip", "simulator", "loaded", "refined", "chip alone")
-    return table("Held-out accuracy of offline weights on 20 chips", header, rows)
+    plan.report("abid_offline_then_chip", header, rows)
 
 
-def black_box_beta() -> str:
+def black_box_beta(plan: Plan) -> None:
     task, rows = tasks()[0], []
     parity = wp_hw.Dataset(task.data.inputs, np.sign(task.data.targets - 0.5) * 0.9)
     judge = wp_hw.Simulator(task.layers)
@@ -199,15 +190,9 @@ def black_box_beta() -> str:
     betas = (0.0, 1.25, 5.01, "auto")
     for method in "auto", "ng-mixed", "spsa":
         rows.append([method, *(shown(np.median([epochs(method, b, seed) for seed in range(21)])) for b in betas)])
-    return table("Black-box methods on parity 4-8-1: median epochs", ("method", *(f"beta {b}" for b in betas)), rows)
+    plan.report("abid_black_box_beta", ("method", *(f"beta {b}" for b in betas)), rows)
 
 
-def run(folder: str | Path | None, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    parts = [cost_a_pattern(), *learning_curves(out), two_hidden_layers(), offline_then_chip(folder), black_box_beta()]
-    (out / "abid.md").write_text("\n".join(parts), encoding="utf-8")
-    print(*parts, sep="\n")
-
-
-if __name__ == "__main__":
-    run(sys.argv[1] if sys.argv[1:] else None, Path(__file__).parents[1] / "out" / "papers")
+def run(plan: Plan) -> None:
+    for experiment in cost_a_pattern, learning_curves, two_hidden_layers, offline_then_chip, black_box_beta:
+        experiment(plan)
