@@ -78,7 +78,7 @@ def cost(longest_s: float) -> None:
     rng = np.random.default_rng(0)
     data = wp_hw.Dataset(rng.uniform(-1, 1, (200, 60)), rng.choice([-0.9, 0.9], 200))
     print("| state | checkpoints | loop paused | writer's processor time |\n| --- | --- | --- | --- |")
-    for megabytes, seconds in ((0, longest_s / 4), (100, longest_s)):
+    for megabytes, seconds in ((0, longest_s / 4), (10, longest_s / 2), (100, longest_s)):
         settings = Settings(method="spsa", max_seconds=seconds)
         session = Session(wp_hw.AnalogChip((60, 6, 1)), data, settings)
         session.trainer.step()  # loads the kernels

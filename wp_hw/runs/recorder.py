@@ -27,7 +27,7 @@ from wp_hw.state import State
 
 INTERVAL_S = 1.0
 # Large states are saved less often, so that copying and writing them stay within these shares of the time.
-COPY_SHARE = 0.02
+COPY_SHARE = 0.015
 WRITE_SHARE = 0.025
 LONGEST_INTERVAL_S = 60.0
 
