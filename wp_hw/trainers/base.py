@@ -58,6 +58,21 @@ def random_weights(spec: Spec, rng: np.random.Generator, spread: float = 1.0) ->
     return spec.grid.clip(centre(spec) + spread * spec.scale * draw)
 
 
+def visible_random_weights(meter: Meter, rng: np.random.Generator, spread: float) -> Floats:
+    """As `random_weights`, but broader on a grid so coarse that the draw would round to the centre."""
+    while True:
+        weights = meter.grid.clip(random_weights(meter.spec, rng, spread))
+        if spread > 500 or share_off_centre(meter, weights) >= 0.25:
+            return weights
+        spread *= 1.26
+
+
+def share_off_centre(meter: Meter, weights: Floats) -> float:
+    """Of the free weights, those that the grid tells from their centre."""
+    drawn, middle = meter.grid.snap(np.array([weights, centre(meter.spec)]))
+    return np.count_nonzero(drawn != middle) / len(meter.free)
+
+
 def fan_in(spec: Spec) -> Floats:
     """For each weight, how many feed its neuron. Without the wiring, the root of their count stands in."""
     if spec.layers is None:

@@ -33,10 +33,13 @@ def first_hit(network, dataset, **settings):
 
 @pytest.mark.parametrize("rig", RIGS)
 def test_the_defaults_learn_on_odd_rigs(rig):
-    for layers, dataset, seed in (((2, 3, 1), XOR, 0), ((2, 2, 1), XOR, 1), ((4, 4, 3), IRIS, 2)):
+    """Each rig learns on 18 of 20 seeds or more (`python -m bench.auto rigs`), so one miss in nine is allowed."""
+    successes = 0
+    for (layers, dataset), seed in itertools.product([((2, 3, 1), XOR), ((2, 2, 1), XOR), ((4, 4, 3), IRIS)], range(3)):
         network = RIGS[rig](layers, seed)
-        wp_hw.train(network, dataset, seed=seed, epochs=3000 if dataset is XOR else 200)
-        assert learned(network, dataset)
+        wp_hw.train(network, dataset, seed=seed, epochs=3000 if dataset is XOR else 150)
+        successes += learned(network, dataset)
+    assert successes >= 8
 
 
 @pytest.mark.parametrize("rig", ["weights as codes", "weights in millivolts", "error times 1000", "error plus 5"])
@@ -88,6 +91,21 @@ def test_regression_gets_close_and_stops():
     dataset, network = wp_hw.Dataset(inputs, 0.8 * np.sin(3 * inputs)), wp_hw.Simulator((1, 6, 1))
     assert wp_hw.train(network, dataset).stopped == "converged"
     assert np.std(network.read_outputs(dataset.inputs) - dataset.targets) < 0.05
+
+
+def test_a_noise_free_regression_is_not_called_converged_early():
+    inputs = np.random.default_rng(0).normal(size=(300, 2))
+    table = data.from_arrays(inputs, inputs @ [[1, 1], [1, -1]], task="regression")
+    every_row = np.arange(300)
+    assert scoring.run_fold(wp_hw.Simulator((2, 6, 2)), table, (every_row, every_row)).score.r2 > 0.99
+
+
+def test_a_grid_so_coarse_that_small_weights_round_to_zero():
+    inputs = np.random.default_rng(0).uniform(-1, 1, (100, 6))
+    dataset = wp_hw.Dataset(inputs, 0.9 * np.sign(inputs[:, 0] - inputs[:, 1]))
+    network = wp_hw.Simulator((6, 6, 1), limit=4, bits=2)
+    wp_hw.train(network, dataset, epochs=200)
+    assert np.mean(network.read_outputs(inputs) * dataset.targets > 0) > 0.9
 
 
 def test_a_large_truth_table_keeps_all_its_rows():

@@ -9,7 +9,7 @@ import numpy as np
 from wp_hw.arrays import Floats, Ints
 from wp_hw.meter import Meter
 from wp_hw.options import require
-from wp_hw.trainers.base import Trainer, random_weights
+from wp_hw.trainers.base import Trainer, visible_random_weights
 from wp_hw.trainers.kalman.filter import Filter
 from wp_hw.trainers.kalman.gauge import Gauge
 from wp_hw.trainers.kalman.probes import Batch, Prober
@@ -27,6 +27,7 @@ RESIDUAL_NOISE = 0.1
 PULL = 6.0
 PULL_FROM_ROUND, FULL_PULL_AT_ROUND = 2.0, 6.0
 AVERAGED_SHARE = 0.15
+TOLERANCE, TABLE_TOLERANCE = 0.0003, 0.003
 TABLE_ATTEMPTS = 40
 HELD_BACK_SHARE = 0.2
 FAST_BURST = 10_000
@@ -48,12 +49,12 @@ class Kalman(Trainer):
     @dataclass(frozen=True)
     class Options:
         probes: Level = "outputs"
-        tolerance: float = 0.003
+        tolerance: float | None = None
         regularise: float = 1.0
         batch: int | None = None
 
         def __post_init__(self) -> None:
-            require(0 <= self.tolerance < 1, "tolerance is a share of the untrained error, from 0 to below 1")
+            require(0 <= (self.tolerance or 0) < 1, "tolerance is a share of the untrained error, from 0 to below 1")
             require(0 <= self.regularise < math.inf, "regularise must be 0 or more")
             require(self.batch is None or self.batch >= 1, "batch must be 1 or more")
 
@@ -68,7 +69,9 @@ class Kalman(Trainer):
         self.slopes = Slopes(Prober(meter, self.gauge, setting.scale, rng), setting, options.probes)
         self.schedule = Schedule(setting.inputs, meter.n_outputs, rng)
         self.order = rng.permutation(meter.n_rows)  # rows to calibrate on, review or hold back come from its front
-        self.referee = Referee(self.gauge, self.order[:REVIEW_ROWS], options.tolerance, setting.is_table)
+        usual = TABLE_TOLERANCE if setting.is_table else TOLERANCE
+        tolerance = usual if options.tolerance is None else options.tolerance
+        self.referee = Referee(self.gauge, self.order[:REVIEW_ROWS], tolerance, setting.is_table)
         self.pull = 0.0 if setting.is_table else PULL * options.regularise
         self.vain_attempts = 0
         self._begin(setting.position_of(meter.weights) if warm else None)
@@ -88,7 +91,7 @@ class Kalman(Trainer):
         setting, spec = self.setting, self.meter.spec
         # Large weights start neurons off apart, but only a sketch finds the way back from a saturated output.
         spread = 1.5 if setting.is_table or self.slopes.level == "outputs" else 0.7
-        drawn = (random_weights(spec, self.rng, spread) - setting.centre) / spec.scale
+        drawn = (visible_random_weights(self.meter, self.rng, spread) - setting.centre) / spec.scale
         return np.clip(drawn, setting.low, setting.high)
 
     def step(self) -> None:
@@ -110,7 +113,7 @@ class Kalman(Trainer):
         referee = self.referee
         if self.warm and math.isinf(referee.best_error):
             referee.set_bar(self.weights, self.order[: int(min(WARM_ROWS, 1 + self.meter.remaining / 8))])
-            referee.begin_attempt()
+            referee.begin_attempt()  # the start stands until it is beaten
         # Weights that are already good would not show what an untrained error is.
         self.meter.write(self.setting.weights_at(self._random_position() if self.warm else self.position))
         rows = self.order[: int(min(CALIBRATION_ROWS, 1 + self.meter.remaining / 2))]
@@ -120,6 +123,7 @@ class Kalman(Trainer):
             poorness = min(max(2.5 * referee.share_left, 0.1), 1.0)
             self.filter.reset(poorness)
             self.anchor *= 1 - poorness
+            referee.begin_attempt(margin=(1 - poorness) * self._luck(len(referee.rows)))
         else:
             worst_first = self._note(rows, errors)[np.argsort(-errors, kind="stable")]
             few_probes = self.meter.spec.layers is not None and self.slopes.level == "outputs"
@@ -228,6 +232,10 @@ class Kalman(Trainer):
     def _holding_back(self) -> bool:
         return len(self.schedule) < self.meter.n_rows
 
+    def _luck(self, n_rows: int) -> float:
+        """The share by which a mean error over so few of the rows may flatter an answer."""
+        return min(2 / math.sqrt(n_rows), 0.9) if n_rows < self.meter.n_rows else 0.0
+
     def _review(self) -> None:
         referee, schedule = self.referee, self.schedule
         answer = self.setting.weights_at(self.average)
@@ -252,8 +260,7 @@ class Kalman(Trainer):
             allowed, margin = TABLE_ATTEMPTS if left > 0.1 else 2, 0.1
         else:
             held_back = min(int(HELD_BACK_SHARE * len(self.order)), REVIEW_ROWS)
-            # The best of many reviews of a few rows is lucky, so it has to win clearly.
-            allowed, margin = (left > 0.05) + (left > 0.25), min(0.15 + 2 / math.sqrt(held_back), 0.6)
+            allowed, margin = (left > 0.05) + (left > 0.25), min(0.15 + self._luck(held_back), 0.6)
         if self.slopes.level == "weights" and not self.slopes.prober.answered:
             logging.getLogger(__name__).warning("wp_hw: no weight changes the error. Do the writes reach the device?")
             allowed = 0
