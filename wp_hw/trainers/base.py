@@ -64,7 +64,7 @@ def visible_random_weights(meter: Meter, rng: np.random.Generator, spread: float
         weights = meter.grid.clip(random_weights(meter.spec, rng, spread))
         if spread > 500 or share_off_centre(meter, weights) >= 0.25:
             return weights
-        spread *= 1.26
+        spread *= 2 ** (1 / 3)
 
 
 def share_off_centre(meter: Meter, weights: Floats) -> float:

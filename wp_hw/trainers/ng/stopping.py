@@ -12,7 +12,7 @@ import numpy as np
 from wp_hw.arrays import Floats
 from wp_hw.meter import Meter
 from wp_hw.state import Stateful
-from wp_hw.trainers.base import Trainer, centre, random_weights
+from wp_hw.trainers.base import Trainer, share_off_centre, visible_random_weights
 
 MOST_TABLE_ROWS = 256
 TABLE_RESTARTS = 20
@@ -61,7 +61,7 @@ class Multistart(Trainer):
 
     def __init__(self, meter: Meter, options: Any, rng: np.random.Generator, warm: bool) -> None:
         super().__init__(meter, options, rng, warm)
-        if not warm and not self._share_off_centre(self.weights):  # a saddle that no single weight can leave
+        if not warm and not share_off_centre(self.meter, self.weights):  # a saddle that no single weight can leave
             self.weights = self._random_start()
         self.on_table = is_truth_table(meter)
         usual_restarts = TABLE_RESTARTS if self.on_table and not warm else 0
@@ -97,13 +97,4 @@ class Multistart(Trainer):
             self._descend_from(self._random_start())
 
     def _random_start(self) -> Floats:
-        """A broad draw; broader still on a grid so coarse that it would round to the centre."""
-        for spread in np.geomspace(2, 512, 25):
-            weights = self.meter.grid.clip(random_weights(self.meter.spec, self.rng, spread))
-            if self._share_off_centre(weights) >= 0.25:
-                break
-        return weights
-
-    def _share_off_centre(self, weights: Floats) -> float:
-        drawn, middle = self.meter.grid.snap(np.array([weights, centre(self.meter.spec)]))
-        return np.count_nonzero(drawn != middle) / max(1, len(self.meter.free))
+        return visible_random_weights(self.meter, self.rng, spread=2.0)
