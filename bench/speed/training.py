@@ -20,7 +20,7 @@ from wp_hw.spec import count_weights
 from wp_hw.trainers import METHODS
 
 SEEDS = range(3)
-CMA_LIMIT_S = 3.0
+CMA_LIMIT_S = 10.0
 SCIKIT_SETTINGS = ({"solver": "lbfgs"}, {"learning_rate_init": 0.01}, {"learning_rate_init": 0.05})
 
 
@@ -81,11 +81,13 @@ def _scikit(dataset: wp_hw.Dataset, hidden: int, target: float, seed: int, setti
     return seconds(lambda: fit(high), budget_s=0.03)
 
 
-def _strategy(n_weights: int, seed: int) -> cma.CMAEvolutionStrategy:
-    return cma.CMAEvolutionStrategy(np.zeros(n_weights), 0.3, {"seed": seed + 1, "verbose": -9})
+def _strategy(n_weights: int, seed: int, diagonal: bool = False) -> cma.CMAEvolutionStrategy:
+    return cma.CMAEvolutionStrategy(
+        np.zeros(n_weights), 0.3, {"seed": seed + 1, "verbose": -9, "CMA_diagonal": diagonal}
+    )
 
 
-def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed: int) -> float:
+def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed: int, diagonal: bool) -> float:
     """A generation is one NumPy pass in float32, on up to 256 rows. A miss counts as the time limit."""
     n_inputs, hidden, n_outputs = layers
     inputs, targets = dataset.inputs.astype(np.float32), dataset.targets.astype(np.float32)
@@ -96,7 +98,7 @@ def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed:
         first, second = first.reshape(len(sets), -1, hidden), second.reshape(len(sets), -1, n_outputs)
         return np.tanh(np.tanh(patterns @ first[:, :-1] + first[:, -1:]) @ second[:, :-1] + second[:, -1:])
 
-    strategy, spent = _strategy(count_weights(layers), seed), 0.0
+    strategy, spent = _strategy(count_weights(layers), seed, diagonal), 0.0
     while spent < CMA_LIMIT_S:
         began = time.perf_counter()
         rows = slice(None) if len(inputs) <= 1000 else rng.integers(len(inputs), size=256)
@@ -116,7 +118,7 @@ def run() -> Iterator[Table]:
         table.add(
             f"{name}, {'-'.join(map(str, layers))} x {len(dataset)}, {target}",
             median(_ours(dataset, layers, target, seed) for seed in SEEDS),
-            median(_pycma(dataset, layers, target, seed) for seed in SEEDS),
+            min(median(_pycma(dataset, layers, target, seed, each) for seed in SEEDS) for each in (False, True)),
             min(median(_scikit(dataset, hidden, target, seed, each) for seed in SEEDS) for each in SCIKIT_SETTINGS),
         )
     yield table
