@@ -100,6 +100,13 @@ def test_a_full_disk_stops_the_run_and_spoils_no_file(tmp_path, monkeypatch, sav
     assert wp_hw.resume(NumpyRig(), XOR, tmp_path, callback=stop_after(1)).presentations > 80
 
 
+def test_a_busy_loop_does_not_starve_the_writer(tmp_path, saving_often):
+    def saved(progress):
+        return (tmp_path / "checkpoint.npz").exists()
+
+    assert wp_hw.train(NumpyRig(), XOR, "spsa", epochs=4000, out=tmp_path, callback=saved).stopped == "callback"
+
+
 def test_on_a_nearly_full_disk_the_older_checkpoint_makes_room(tmp_path, monkeypatch, saving_often):
     def room_for_two(descriptor):
         if len(list(tmp_path.glob("*checkpoint*"))) > 2 and list(tmp_path.glob(".checkpoint*")):

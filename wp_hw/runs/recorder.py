@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -30,6 +30,7 @@ INTERVAL_S = 1.0
 COPY_SHARE = 0.015
 WRITE_SHARE = 0.025
 LONGEST_INTERVAL_S = 60.0
+WRITERS_TURN_S = 0.01
 
 
 class _Pace:
@@ -61,7 +62,7 @@ class Recorder:
         self._unwritten: State | None = None
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
-        self._write_due_s = time.perf_counter() + INTERVAL_S
+        self._write_due_s = self._turn_due_s = time.perf_counter() + INTERVAL_S
         self._copies, self._writes = _Pace(COPY_SHARE), _Pace(WRITE_SHARE)
 
     @classmethod
@@ -137,11 +138,16 @@ class Recorder:
         now = time.perf_counter()
         self.due_s = now + self._copies.pause_s(now - began)
         if self._writing is not None:
+            # A loop that keeps dropping and retaking the interpreter's lock can starve the writer for minutes.
+            if now >= self._turn_due_s:
+                wait([self._writing], WRITERS_TURN_S)
+                self._turn_due_s = now + INTERVAL_S / 4
             if not self._writing.done():
                 return
             self._writing.result()
         if self.due_s >= self._write_due_s:  # the next copy would come too late
             state, self._unwritten = self._unwritten, None
+            self._turn_due_s = now + INTERVAL_S / 4
             self._writing = self._writer.submit(self._write, state, session.result("running"), session.link_counters())
 
     def _write(self, state: State, result: Result, link: dict[str, int]) -> None:
