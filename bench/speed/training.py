@@ -20,7 +20,9 @@ from wp_hw.spec import count_weights
 from wp_hw.trainers import METHODS
 
 SEEDS = range(3)
-CMA_LIMIT_S = 10.0
+CMA_LIMIT_S = 5.0
+# The large population is for noisy mini-batches, on which the default one drifts away.
+CMA_SETTINGS = ({}, {"CMA_diagonal": True}, {"CMA_diagonal": True, "popsize": 128})
 SCIKIT_SETTINGS = ({"solver": "lbfgs"}, {"learning_rate_init": 0.01}, {"learning_rate_init": 0.05})
 
 
@@ -81,13 +83,11 @@ def _scikit(dataset: wp_hw.Dataset, hidden: int, target: float, seed: int, setti
     return seconds(lambda: fit(high), budget_s=0.03)
 
 
-def _strategy(n_weights: int, seed: int, diagonal: bool = False) -> cma.CMAEvolutionStrategy:
-    return cma.CMAEvolutionStrategy(
-        np.zeros(n_weights), 0.3, {"seed": seed + 1, "verbose": -9, "CMA_diagonal": diagonal}
-    )
+def _strategy(n_weights: int, seed: int, settings: dict) -> cma.CMAEvolutionStrategy:
+    return cma.CMAEvolutionStrategy(np.zeros(n_weights), 0.3, {"seed": seed + 1, "verbose": -9} | settings)
 
 
-def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed: int, diagonal: bool) -> float:
+def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed: int, settings: dict) -> float:
     """A generation is one NumPy pass in float32, on up to 256 rows. A miss counts as the time limit."""
     n_inputs, hidden, n_outputs = layers
     inputs, targets = dataset.inputs.astype(np.float32), dataset.targets.astype(np.float32)
@@ -98,7 +98,7 @@ def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed:
         first, second = first.reshape(len(sets), -1, hidden), second.reshape(len(sets), -1, n_outputs)
         return np.tanh(np.tanh(patterns @ first[:, :-1] + first[:, -1:]) @ second[:, :-1] + second[:, -1:])
 
-    strategy, spent = _strategy(count_weights(layers), seed, diagonal), 0.0
+    strategy, spent = _strategy(count_weights(layers), seed, settings), 0.0
     while spent < CMA_LIMIT_S:
         began = time.perf_counter()
         rows = slice(None) if len(inputs) <= 1000 else rng.integers(len(inputs), size=256)
@@ -112,13 +112,14 @@ def _pycma(dataset: wp_hw.Dataset, layers: tuple[int, ...], target: float, seed:
 
 def run() -> Iterator[Table]:
     warnings.simplefilter("ignore", ConvergenceWarning)
+    warnings.filterwarnings("ignore", module="cma")
     table = Table("`train` on the simulator, to a training accuracy", ("pycma", "MLPClassifier"), "20x; level")
     for name, dataset, hidden, target in _cases():
         layers = (dataset.inputs.shape[1], hidden, dataset.targets.shape[1])
         table.add(
             f"{name}, {'-'.join(map(str, layers))} x {len(dataset)}, {target}",
             median(_ours(dataset, layers, target, seed) for seed in SEEDS),
-            min(median(_pycma(dataset, layers, target, seed, each) for seed in SEEDS) for each in (False, True)),
+            min(median(_pycma(dataset, layers, target, seed, each) for seed in SEEDS) for each in CMA_SETTINGS),
             min(median(_scikit(dataset, hidden, target, seed, each) for seed in SEEDS) for each in SCIKIT_SETTINGS),
         )
     yield table
@@ -146,7 +147,7 @@ class _TimedRig(wp_hw.BlackBoxNetwork):
 def run_host() -> Iterator[Table]:
     rows = data.from_arrays(*datasets.make_classification(208, 60, n_informative=20, random_state=0))
     dataset, layers = data.Encoding.fit(rows).dataset(rows, wp_hw.Spec(n_weights=1)), (60, 6, 1)
-    strategy, values, began = _strategy(count_weights(layers), 0), np.random.default_rng(0), time.perf_counter()
+    strategy, values, began = _strategy(count_weights(layers), 0, {}), np.random.default_rng(0), time.perf_counter()
     for _ in range(100):
         sets = strategy.ask()
         strategy.tell(sets, values.random(len(sets)).tolist())
