@@ -9,16 +9,15 @@ from wp_hw.jit import jit
 from wp_hw.state import Stateful
 from wp_hw.trainers.kalman.probes import Batch
 
-CANDIDATES = 12
-PATIENCE = 0.2
-REST = 0.3
+CANDIDATES = 12  # rows dealt for each one kept, at first
+PATIENCE = 0.2  # the appeal that a round of waiting adds
+REST = 0.3  # the share of a round for which a row just read is passed over
 NOVELTY = 0.2
-RECALL_MIN = 0.3
-RECALL_TOL = 0.7
-RECALL_FLAT = 0.5
-FADE_ROUNDS = 1.0
-FADE_READS = 300
-FADE_MOST = 1000
+# The choosing has half faded after a round and FADE_READS more, or after FADE_MOST reads.
+FADE_READS, FADE_MOST = 300, 1000
+LEAST_GAP = 0.3  # below it, the sketch cannot tell which way a row is off
+RECALL_TOLERANCE = 0.7
+LEAST_SLOPE = 0.5  # taken for an output, however saturated the sketch has it
 
 
 class Schedule(Stateful):
@@ -63,7 +62,7 @@ class Schedule(Stateful):
 
     def choose(self, count: int, sketched: Callable[[Ints], Floats] | None) -> Ints:
         """`sketched` gives a guess at rows' outputs, from -1 to 1, where there is one."""
-        fade = (self.reads / min(FADE_READS + FADE_ROUNDS * len(self), FADE_MOST)) ** 2
+        fade = (self.reads / min(FADE_READS + len(self), FADE_MOST)) ** 2
         rows = self._deal(min(len(self), count * max(1, round(CANDIDATES / (1 + fade)))))
         if len(rows) == count:
             return rows
@@ -88,15 +87,18 @@ class Schedule(Stateful):
         """The output biases' slopes, unprobed, if every row is off by about as much as was expected of it."""
         gaps, outputs = self.gaps[wrong.rows], self.aims[wrong.rows]
         lengths = _lengths(gaps)
-        if (lengths < RECALL_MIN).any() or (np.abs(lengths - wrong.residuals) > RECALL_TOL * wrong.residuals).any():
+        if (lengths < LEAST_GAP).any() or (
+            np.abs(lengths - wrong.residuals) > RECALL_TOLERANCE * wrong.residuals
+        ).any():
             return None
         return _output_slopes(gaps, outputs)
 
     def rehearse(self, rows: Ints, outputs: Floats) -> tuple[Batch, Floats]:
         """Those of `rows` that the sketch's `outputs` leave far from their aims, and their output biases' slopes."""
         gaps = outputs - self.aims[rows]
-        off = _lengths(gaps) > RECALL_MIN
-        return Batch(rows[off], _lengths(gaps[off])), _output_slopes(gaps[off], outputs[off])
+        lengths = _lengths(gaps)
+        off = lengths > LEAST_GAP
+        return Batch(rows[off], lengths[off]), _output_slopes(gaps[off], outputs[off])
 
     def aim(self, wrong: Batch, output_slopes: Floats) -> None:
         """Move these rows' aims down their slopes, by their residuals."""
@@ -133,4 +135,4 @@ def _lengths(vectors: Floats) -> Floats:
 
 
 def _output_slopes(gaps: Floats, outputs: Floats) -> Floats:
-    return gaps / _lengths(gaps)[:, None] * np.maximum(1 - outputs**2, RECALL_FLAT)
+    return gaps / _lengths(gaps)[:, None] * np.maximum(1 - outputs**2, LEAST_SLOPE)
